@@ -1,0 +1,74 @@
+"""Transform ONNX models, and verify each result against its source.
+
+Only the names in `__all__` are public. Each is imported on first use, so the client and `--help` load no engine.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING
+
+from onnxmill.errors import Error
+
+# onnxruntime sends telemetry by default on Linux, and reads this variable when it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from onnxmill.client import Client
+    from onnxmill.files.loading import load
+    from onnxmill.files.saving import save
+    from onnxmill.pipeline.document import Pipeline
+    from onnxmill.report import Report
+    from onnxmill.runner import run
+    from onnxmill.shapes.plugins import shape_rule
+    from onnxmill.steps.convert_opset import convert_opset
+    from onnxmill.steps.extract import extract
+    from onnxmill.steps.fix_axes import fix_axes
+    from onnxmill.steps.free_axes import free_axes
+    from onnxmill.steps.infer_shapes import infer_shapes
+    from onnxmill.steps.rename_axes import rename_axes
+    from onnxmill.steps.rename_tensors import rename_tensors
+    from onnxmill.steps.require import require
+    from onnxmill.steps.rewrite import rewrite
+    from onnxmill.steps.simplify import simplify
+
+__all__ = [
+    "Client",
+    "Error",
+    "Pipeline",
+    "Report",
+    "convert_opset",
+    "extract",
+    "fix_axes",
+    "free_axes",
+    "infer_shapes",
+    "load",
+    "rename_axes",
+    "rename_tensors",
+    "require",
+    "rewrite",
+    "run",
+    "save",
+    "shape_rule",
+    "simplify",
+]
+
+# Every other public name is a step, in the module of the same name.
+_HOMES = {
+    "Client": "client",
+    "Pipeline": "pipeline.document",
+    "Report": "report",
+    "load": "files.loading",
+    "run": "runner",
+    "save": "files.saving",
+    "shape_rule": "shapes.plugins",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'onnxmill' has no attribute {name!r}")
+        return getattr(importlib.import_module("onnxmill." + _HOMES.get(name, f"steps.{name}")), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""Tools for reading and editing graphs, shared by every engine."""

@@ -1,0 +1,39 @@
+"""Finds the tensor behind a value that is stored as a constant."""
+
+import numpy as np
+import onnx_ir as ir
+
+FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS = 4
+
+_LITERAL_TYPES = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+}
+
+
+def is_overridable(value: ir.Value, model: ir.Model) -> bool:
+    """Say whether the value is an initializer that a caller may replace by feeding an input."""
+    return (
+        value.is_initializer() and value.is_graph_input() and model.ir_version >= FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+    )
+
+
+def stored_constant(value: ir.Value, model: ir.Model) -> ir.TensorProtocol | None:
+    """Return the tensor of an initializer that cannot be overridden, or of a Constant node. It reads no data."""
+    node = value.producer()
+    if node is None:
+        return value.const_value if value.is_initializer() and not is_overridable(value, model) else None
+    if node.op_type != "Constant" or node.domain or len(node.attributes) != 1:
+        return None
+    (attribute,) = node.attributes.values()
+    if attribute.is_ref():
+        return None
+    if attribute.type is ir.AttributeType.TENSOR:
+        return attribute.as_tensor()
+    if attribute.name in _LITERAL_TYPES:
+        return ir.Tensor(np.array(attribute.value, _LITERAL_TYPES[attribute.name]))
+    if attribute.name in ("value_string", "value_strings"):
+        return ir.StringTensor(np.strings.encode(np.array(attribute.value, np.str_)))
+    return None

@@ -1,0 +1,27 @@
+"""Remembers what made or changed a node, so that a failed verification can name the culprit.
+
+The mark lives in `Node.meta`, which is never saved.
+"""
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+_KEY = "onnxmill.origin"
+
+
+@dataclass(frozen=True)
+class Origin:
+    label: str
+    """Such as `rule 'double-neg'` or `adapter Softmax 13 to 12`."""
+    approximate: bool = False
+    """The change moves inner values on purpose, so only the model's outputs can judge it."""
+
+
+def mark(node: ir.Node, origin: Origin) -> None:
+    node.meta[_KEY] = origin
+
+
+def origin_of(node: ir.Node) -> Origin | None:
+    origin: Origin | None = node.meta.get(_KEY)
+    return origin

@@ -1,0 +1,59 @@
+"""Removes what nothing needs."""
+
+from collections.abc import Iterable
+
+import onnx_ir as ir
+
+from onnxmill.graph.walk import all_graphs, captured_values, graphs_within, is_used, subgraphs
+
+
+def detach(node: ir.Node) -> list[ir.Value]:
+    """Take the node out of its graph, and return the values that it no longer reads."""
+    released = [value for value in node.inputs if value is not None] + captured_values(node)
+    nested = [inner for subgraph in subgraphs(node) for graph in graphs_within(subgraph) for inner in graph]
+    for reader in (node, *nested):
+        for index in range(len(reader.inputs)):
+            reader.replace_input_with(index, None)
+    if node.graph is not None:
+        node.graph.remove(node)
+    return released
+
+
+def remove_unused(candidates: Iterable[ir.Value]) -> int:
+    """Remove those of the values that nothing uses, and whatever only they needed. Inputs stay.
+
+    Returns how many nodes and initializers went.
+    """
+    pending, removed = list(candidates), 0
+    while pending:
+        value = pending.pop()
+        node, graph = value.producer(), value.graph
+        if graph is None or is_used(value) or value.is_graph_input():
+            continue
+        if node is None:
+            del graph.initializers[value.name or ""]
+            removed += 1
+        elif not any(map(is_used, node.outputs)):
+            pending += detach(node)
+            removed += 1
+    return removed
+
+
+def remove_dead(model: ir.Model) -> int:
+    """Remove every node, initializer and function that no output needs. Returns how many went."""
+    graphs = list(all_graphs(model))
+    values = [value for graph in graphs for value in graph.initializers.values()]
+    values += [value for graph in graphs for node in graph for value in node.outputs]
+    return remove_unused(values) + remove_unused_functions(model)
+
+
+def remove_unused_functions(model: ir.Model) -> int:
+    unused, pending = dict(model.functions), [model.graph]
+    while pending and unused:
+        for graph in graphs_within(pending.pop()):
+            pending += [
+                called.graph for node in graph if (called := unused.pop(node.op_identifier(), None)) is not None
+            ]
+    for identifier in unused:
+        del model.functions[identifier]
+    return len(unused)

@@ -1,0 +1,83 @@
+"""Visits every scope of a model: the main graph, If, Loop and Scan bodies, and local functions."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+
+def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
+    """Yield the graphs that the node holds as attributes."""
+    for attribute in node.attributes.values():
+        if attribute.type is ir.AttributeType.GRAPH and not attribute.is_ref():
+            yield attribute.as_graph()
+        elif attribute.type is ir.AttributeType.GRAPHS and not attribute.is_ref():
+            yield from attribute.as_graphs()
+
+
+def graphs_within(graph: ir.Graph) -> Iterator[ir.Graph]:
+    """Yield the graph, then every graph nested in it, outer ones first."""
+    yield graph
+    for node in graph:
+        for subgraph in subgraphs(node):
+            yield from graphs_within(subgraph)
+
+
+def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
+    yield from graphs_within(model.graph)
+    for function in model.functions.values():
+        yield from graphs_within(function.graph)
+
+
+def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
+    for graph in all_graphs(model):
+        yield from graph
+
+
+def defined_values(graph: ir.Graph) -> Iterator[ir.Value]:
+    """Yield, once each, the named values that this graph itself defines."""
+    yield from graph.inputs
+    yield from (value for value in graph.initializers.values() if not value.is_graph_input())
+    yield from (value for node in graph for value in node.outputs if value.name)
+
+
+def captured_values(node: ir.Node) -> list[ir.Value]:
+    """Return the outer values that the node's sub-graphs read, at any depth, in order of first use."""
+    graphs = dict.fromkeys(graph for subgraph in subgraphs(node) for graph in graphs_within(subgraph))
+    if not graphs:
+        return []
+    defined = {value for graph in graphs for value in defined_values(graph)}
+    read = [value for graph in graphs for inner in graph for value in inner.inputs]
+    read += [value for graph in graphs for value in graph.outputs]
+    return [value for value in dict.fromkeys(read) if value is not None and value not in defined]
+
+
+def read_values(node: ir.Node) -> list[ir.Value]:
+    """Return all that the node depends on: its inputs, and what its sub-graphs capture."""
+    return [value for value in node.inputs if value is not None] + captured_values(node)
+
+
+def required_inputs(graph: ir.Graph) -> list[ir.Value]:
+    """Return the inputs that a caller must feed: those with no initializer."""
+    return [value for value in graph.inputs if not value.is_initializer()]
+
+
+def is_used(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()
+
+
+def default_opset(owner: ir.Model | ir.Function) -> int | None:
+    """Return the version of the default domain, under either of its names."""
+    return owner.opset_imports.get("", owner.opset_imports.get("ai.onnx"))
+
+
+def operator_name(node: ir.Node) -> str:
+    """Return `Conv`, or `com.microsoft.FastGelu`."""
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+
+
+def describe_node(node: ir.Node) -> str:
+    """Name a node for a message. Many exporters leave nodes unnamed, but never their outputs."""
+    if node.name:
+        return f"{operator_name(node)} node {node.name!r}"
+    output = next((value.name for value in node.outputs if value.name), "")
+    return f"{operator_name(node)} node that makes {output!r}"

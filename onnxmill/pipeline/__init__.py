@@ -1,0 +1,1 @@
+"""The pipeline document. Importing it loads none of the engines."""

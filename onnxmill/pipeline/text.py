@@ -1,0 +1,41 @@
+"""Reads YAML or JSON text into plain data, within limits."""
+
+from ruamel.yaml import YAML, YAMLError, events
+
+from onnxmill.errors import InvalidPipeline, LimitExceeded
+
+MAX_BYTES = 2**20
+MAX_NESTING = 32
+MAX_VALUES = 200_000
+
+
+def parse_document(text: bytes | str) -> object:
+    """Parse YAML 1.2, which includes JSON, and in which `no` and `N` are strings and `1e-3` is a number."""
+    if len(text) > MAX_BYTES:
+        raise LimitExceeded(f"The document is larger than the limit of {MAX_BYTES:,} bytes.")
+    try:
+        _check_size(text)
+        return YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, TypeError) as error:
+        raise InvalidPipeline(f"The document is not valid YAML or JSON: {error}") from None
+
+
+def _check_size(text: bytes | str) -> None:
+    """Measure the document with its aliases written out, before anything is built from it."""
+    count = 0
+    open_collections: list[tuple[str | None, int]] = []
+    anchor_sizes: dict[str | None, int] = {}
+    for event in YAML(typ="safe", pure=True).parse(text):
+        if isinstance(event, events.CollectionStartEvent):
+            open_collections.append((event.anchor, count))
+            anchor_sizes[event.anchor] = MAX_VALUES  # until it closes, an alias to it is an endless nest
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, count_at_start = open_collections.pop()
+            anchor_sizes[anchor] = count - count_at_start
+        count += anchor_sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+        if len(open_collections) > MAX_NESTING:
+            raise LimitExceeded(f"The document is nested deeper than the limit of {MAX_NESTING} levels.")
+        if count > MAX_VALUES:
+            raise LimitExceeded(
+                f"With its aliases written out, the document passes the limit of {MAX_VALUES:,} values."
+            )

@@ -1,0 +1,1 @@
+"""The rule language: rewrite rules as data."""

@@ -1,0 +1,1 @@
+"""One module for each step of a pipeline. `onnxmill.steps.contract` says what each offers."""

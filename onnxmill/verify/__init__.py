@@ -1,0 +1,1 @@
+"""Checks a saved result against its source."""

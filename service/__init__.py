@@ -1,0 +1,1 @@
+"""What a job is, and the API, pages and commands around it. Not public Python."""
