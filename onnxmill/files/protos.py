@@ -1,0 +1,49 @@
+"""Converts between protobuf and onnx_ir, keeping what onnx_ir alone would lose."""
+
+import onnx
+import onnx_ir as ir
+
+from onnxmill.files import maps, sparse
+from onnxmill.files.proto_walk import scopes, value_infos
+from onnxmill.files.slots import substituted, tensor_slots
+from onnxmill.graph.walk import default_opset
+
+_FIRST_OPSET_WITH_SPARSE_TENSORS = 11
+
+
+def from_proto(proto: onnx.ModelProto) -> ir.Model:
+    """Build the model. The proto becomes part of it, and must not be used again."""
+    set_aside: list[sparse.SparseTensor] = []
+    for scope, _ in scopes(proto):
+        sparse.hide(scope, set_aside)
+        for info in value_infos(scope):
+            maps.hide(info.type)
+    for owner in (proto, *proto.functions):
+        for opset in owner.opset_import:  # type: ignore[attr-defined]
+            opset.domain = "" if opset.domain == "ai.onnx" else opset.domain
+    model = ir.serde.deserialize_model(proto)
+    for tensor, put, _ in tensor_slots(model):
+        if isinstance(tensor, ir.ExternalTensor) and set_aside:
+            put(sparse.stood_in_for(str(tensor.location), set_aside) or tensor)
+        elif isinstance(tensor, ir.TensorProtoTensor) and tensor.metadata_props:
+            del tensor.raw.metadata_props[:]  # or onnx_ir writes both the proto's and its own copy
+    return model
+
+
+def to_proto(model: ir.Model) -> onnx.ModelProto:
+    """Serialize the model. A tensor that is on disk stays there, and is referred to from its `base_dir`."""
+    set_aside: list[sparse.SparseTensor] = []
+    stays_sparse = (default_opset(model) or _FIRST_OPSET_WITH_SPARSE_TENSORS) >= _FIRST_OPSET_WITH_SPARSE_TENSORS
+    stand_ins = [
+        (slot, sparse.stand_in(slot.tensor, set_aside))
+        for slot in tensor_slots(model)
+        if isinstance(slot.tensor, sparse.SparseTensor) and stays_sparse
+    ]
+    with substituted(stand_ins):
+        proto = ir.serde.serialize_model(model)
+    for scope, _ in scopes(proto):
+        if set_aside:
+            sparse.restore(scope, set_aside)
+        for info in value_infos(scope):
+            maps.restore(info.type)
+    return proto

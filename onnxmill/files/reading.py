@@ -1,0 +1,115 @@
+"""Turns a model's file into a ModelProto that holds none of its large tensors."""
+
+import mmap
+import warnings
+from pathlib import Path
+
+import onnx
+import onnx.parser
+from google.protobuf import json_format, text_format
+from google.protobuf.message import DecodeError
+
+from onnxmill.errors import InvalidModel, LimitExceeded, SourceNotFound
+from onnxmill.files.diagnosis import not_a_model
+from onnxmill.files.framing import Buffer, Splicer, Truncated, fields
+from onnxmill.files.soundness import TOO_DEEP, check_proto, data_bytes
+from onnxmill.files.stored import LARGE_TENSOR_BYTES
+
+MAX_GRAPH_FILE_BYTES = 2**31 - 1  # protobuf's limit
+MAX_TEXT_FILE_BYTES = 2**28
+IN_GRAPH_FILE = "#graph"
+"""The location of a tensor that was left in the graph file. To onnx, `#` marks a tensor as held elsewhere."""
+
+_RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
+# Packed floats and doubles have the same bytes as raw data. Integer fields are varints, and must be parsed.
+_FIELD_LIKE_RAW_DATA: dict[int, int] = {
+    onnx.TensorProto.FLOAT: onnx.TensorProto.FLOAT_DATA_FIELD_NUMBER,
+    onnx.TensorProto.DOUBLE: onnx.TensorProto.DOUBLE_DATA_FIELD_NUMBER,
+}
+_DATA_FIELDS = {_RAW_DATA, *_FIELD_LIKE_RAW_DATA.values()}
+
+
+def text_format_of(path: Path) -> str | None:
+    name = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
+    return None if name == "protobuf" else name
+
+
+def read_proto(path: Path) -> onnx.ModelProto:
+    try:
+        _check_size(path)
+        text_format_name = text_format_of(path)
+        proto = _read_text(path, text_format_name) if text_format_name else _read_binary(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise SourceNotFound(f"There is no file at {str(path)!r}. Check the path.") from None
+    except OSError as error:
+        raise InvalidModel(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+    if not proto.HasField("graph") or proto.ir_version <= 0:
+        raise not_a_model(path, "it holds no graph" if proto.ir_version > 0 else "it has no IR version")
+    check_proto(proto, path.name)
+    return proto
+
+
+def _check_size(path: Path) -> None:
+    size = path.stat().st_size
+    if not path.is_file():
+        raise InvalidModel(f"{str(path)!r} is not a file. Name the model's own file, such as model.onnx.")
+    if size == 0:
+        raise InvalidModel(f"{path.name!r} is empty. Export, copy or download the model again.")
+    limit = MAX_TEXT_FILE_BYTES if text_format_of(path) else MAX_GRAPH_FILE_BYTES
+    if size > limit:
+        raise LimitExceeded(
+            f"{path.name!r} has {size:,} bytes, and a file of its format can have at most {limit:,}. "
+            "Export the model as binary ONNX with external data."
+        )
+
+
+def _read_text(path: Path, format_name: str) -> onnx.ModelProto:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        with warnings.catch_warnings(action="ignore"):  # onnx warns that its text syntax is experimental
+            return onnx.load_model_from_string(text, format_name)
+    except UnicodeDecodeError:
+        raise not_a_model(path, "its extension calls for UTF-8 text, which it is not") from None
+    except (onnx.parser.ParseError, json_format.ParseError, text_format.ParseError, DecodeError, ValueError) as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        raise not_a_model(path, f"its text does not parse: {cause[:500]}") from None
+
+
+def _read_binary(path: Path) -> onnx.ModelProto:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
+        splicer = Splicer[bytes](
+            buffer,
+            is_wanted=lambda start, end: end - start >= LARGE_TENSOR_BYTES,
+            rewrite_tensor=lambda start, end: [_without_data(buffer, start, end)],
+        )
+        try:
+            return onnx.ModelProto.FromString(b"".join(splicer.pieces()))
+        except RecursionError:
+            raise LimitExceeded(TOO_DEEP) from None
+        except Truncated as error:
+            raise not_a_model(path, f"it is truncated ({error})") from None
+        except DecodeError as error:
+            if "MaxDepth" in str(error):
+                raise LimitExceeded(TOO_DEEP) from None
+            raise not_a_model(path, "its bytes are not ONNX's protobuf") from None
+
+
+def _without_data(buffer: Buffer, start: int, end: int) -> bytes:
+    """Return the serialized tensor with its data replaced by a pointer; or as it is, if that cannot be done."""
+    data = [field for field in fields(buffer, start, end) if field.number in _DATA_FIELDS]
+    if len(data) != 1 or not data[0].delimited:
+        return buffer[start:end]
+    (field,) = data
+    length = field.end - field.body
+    tensor = onnx.TensorProto.FromString(buffer[start : field.start] + buffer[field.end : end])
+    is_plain = field.number in (_RAW_DATA, _FIELD_LIKE_RAW_DATA.get(tensor.data_type)) and not tensor.data_location
+    if not is_plain or length < LARGE_TENSOR_BYTES or length != data_bytes(tensor):
+        return buffer[start:end]
+    del tensor.external_data[:]
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value=IN_GRAPH_FILE)
+    tensor.external_data.add(key="offset", value=str(field.body))
+    # Each page that was looked at would otherwise stay resident, with its neighbours.
+    if isinstance(buffer, mmap.mmap):
+        buffer.madvise(mmap.MADV_DONTNEED)
+    return tensor.SerializeToString()

@@ -1,0 +1,74 @@
+"""Saves a model so that its destination holds either all of it or what it held before."""
+
+import contextlib
+import filecmp
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx_ir as ir
+
+from onnxmill.errors import Error, WriteFailed
+from onnxmill.files.loading import weights_files
+from onnxmill.files.manifest import SavedFiles
+from onnxmill.files.scratch import scratch_folder
+from onnxmill.files.slots import tensor_slots
+from onnxmill.files.stored import DataFile, StoredTensor
+from onnxmill.files.writing import check_output_name, write_errors, write_model
+from onnxmill.pipeline.document import SaveOptions, WeightsLayout
+
+
+def save(
+    model: ir.Model, path: str | os.PathLike[str], *, weights: WeightsLayout = "keep", weights_name: str | None = None
+) -> None:
+    """Save the model, streaming its weights. The options are those of a pipeline's `save`."""
+    path = Path(path)
+    options = SaveOptions.parse({"weights": weights, "weights_name": weights_name})
+    with staging_path(path) as staged:
+        files = write_model(model, staged, options, known_sha256={})
+        replaced = {(path.parent / file.name).resolve() for file in (files.graph, *files.weights)}
+        for file in data_files(model):
+            if file.path in replaced:
+                file.hold_open()
+        move_into_place(files, staged, path)
+
+
+def data_files(model: ir.Model) -> set[DataFile]:
+    return {slot.tensor.file for slot in tensor_slots(model) if isinstance(slot.tensor, StoredTensor)}
+
+
+@contextlib.contextmanager
+def staging_path(destination: Path) -> Iterator[Path]:
+    """Yield a scratch path with the destination's name, on its file system. No folder is made for the destination."""
+    check_output_name(destination)
+    with contextlib.ExitStack() as cleanup:
+        with write_errors(destination):
+            if destination.is_dir():
+                raise WriteFailed(f"{str(destination)!r} is a folder. Name the file to write, such as model.onnx.")
+            nearest_folder = next(folder for folder in destination.absolute().parents if folder.exists())
+            scratch = cleanup.enter_context(scratch_folder(nearest_folder))
+        yield scratch / destination.name
+
+
+def move_into_place(files: SavedFiles, staged: Path, destination: Path) -> None:
+    """Move the weights, then the graph: no reader sees a graph without its weights."""
+    with write_errors(destination):
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        for file in files.weights:
+            source, target = staged.with_name(file.name), destination.with_name(file.name)
+            # Only `weights_name` can give other bytes the same name. They may be another model's only copy.
+            is_foreign = file.sha256 not in file.name and target.exists() and not _is_used_by(destination, file.name)
+            if is_foreign and not filecmp.cmp(source, target, shallow=False):
+                raise WriteFailed(
+                    f"{str(target)!r} holds other weights, and is no part of {destination.name!r}. "
+                    "Remove it, or choose another weights_name."
+                )
+            source.replace(target)
+        staged.replace(destination)
+
+
+def _is_used_by(graph_path: Path, name: str) -> bool:
+    try:
+        return name in weights_files(graph_path)
+    except Error:
+        return False

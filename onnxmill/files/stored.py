@@ -1,0 +1,114 @@
+"""Tensors whose data stays in a file until it is asked for."""
+
+import contextlib
+import os
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+import onnx_ir as ir
+
+from onnxmill.errors import InvalidModel
+
+LARGE_TENSOR_BYTES = 4096
+"""Smaller tensors stay in the graph: onnx and onnxruntime read shapes, axes and pads only from there."""
+
+_CHUNK_BYTES = 2**20
+
+
+class DataFile:
+    """A file that holds tensors: a weights file, or the graph file itself."""
+
+    def __init__(self, name: str, path: Path, *, is_graph_file: bool) -> None:
+        self.name = name
+        self.path = path
+        self.is_graph_file = is_graph_file
+        self.spans: set[tuple[int, int]] = set()
+        """The offset and length of each tensor that the model had here when it was loaded."""
+        self._status = path.stat()
+        self._held: int | None = None
+
+    @property
+    def size(self) -> int:
+        return self._status.st_size
+
+    def hold_open(self) -> None:
+        """Keep today's bytes readable after another file takes this one's name."""
+        if self._held is None:
+            self._held = os.open(self.path, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._held)
+
+    def chunks(self, offset: int, length: int) -> Iterator[bytes]:
+        with self._descriptor() as descriptor:
+            for start in range(offset, offset + length, _CHUNK_BYTES):
+                yield os.pread(descriptor, min(_CHUNK_BYTES, offset + length - start), start)
+
+    @contextlib.contextmanager
+    def _descriptor(self) -> Iterator[int]:
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY) if self._held is None else os.dup(self._held)
+        except OSError as error:
+            raise InvalidModel(f"Cannot read the weights in {self.name!r}: {error.strerror}.") from None
+        try:
+            yield descriptor
+            if _identity(os.fstat(descriptor)) != _identity(self._status):
+                raise InvalidModel(f"{self.name!r} has changed since the model was loaded from it. Load it again.")
+        finally:
+            os.close(descriptor)
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class StoredTensor(ir.ExternalTensor):
+    """Reads on each request and keeps nothing.
+
+    `ir.ExternalTensor` maps its file once for each tensor, which runs out of descriptors on a large model, and it
+    refuses a file that has a hard link.
+    """
+
+    def __init__(self, declared: ir.ExternalTensor, file: DataFile, base_dir: Path) -> None:
+        super().__init__(
+            file.path.relative_to(base_dir).as_posix(),
+            declared.offset or 0,
+            declared.nbytes,
+            declared.dtype,
+            shape=declared.shape,
+            name=declared.name,
+            doc_string=declared.doc_string,
+            metadata_props=declared.metadata_props,
+            base_dir=str(base_dir),
+        )
+        self.file = file
+        self.span = (declared.offset or 0, declared.nbytes)
+
+    def chunks(self) -> Iterator[bytes]:
+        return self.file.chunks(*self.span)
+
+    def tobytes(self) -> bytes:
+        return b"".join(self.chunks())
+
+    def tofile(self, file: Any) -> None:
+        for chunk in self.chunks():
+            file.write(chunk)
+
+    def numpy(self) -> npt.NDArray[Any]:
+        if self.dtype.bitwidth < 8:
+            return self.in_memory().numpy()
+        return np.frombuffer(self.tobytes(), self.dtype.numpy().newbyteorder("<")).reshape(self.shape.numpy())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        return np.asarray(self.numpy(), dtype, copy=copy)
+
+    def in_memory(self) -> ir.TensorProtocol:
+        proto = onnx.TensorProto(name=self.name, data_type=self.dtype, dims=self.shape.numpy(), raw_data=self.tobytes())
+        if self.doc_string:
+            proto.doc_string = self.doc_string
+        tensor = ir.TensorProtoTensor(proto)
+        tensor.metadata_props.update(self.metadata_props)
+        return tensor

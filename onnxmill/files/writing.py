@@ -1,0 +1,175 @@
+"""Streams a model into a scratch folder, hashing each file on the way."""
+
+import contextlib
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import onnx
+import onnx_ir as ir
+
+from onnxmill.errors import InvalidPipeline, LimitExceeded, WriteFailed
+from onnxmill.files.framing import Splicer, field_header
+from onnxmill.files.layout import Layout, WeightsPlan, plan_layout
+from onnxmill.files.manifest import ModelFile, SavedFiles
+from onnxmill.files.protos import to_proto
+from onnxmill.files.reading import MAX_GRAPH_FILE_BYTES, text_format_of
+from onnxmill.files.slots import Slot, reference, substituted
+from onnxmill.files.stored import StoredTensor
+from onnxmill.pipeline.document import SaveOptions
+
+_TO_SPLICE = "#splice/"
+_PAGE_BYTES = 4096
+_PAGE_ALIGNED_FROM_BYTES = 2**16  # runtimes map large tensors straight from the file
+_SMALL_ALIGNMENT_BYTES = 64
+
+References = list[tuple[Slot, ir.TensorProtocol]]
+
+
+class _HashingWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.hash = hashlib.sha256()
+        self.size = 0
+
+    def write(self, data: bytes) -> None:
+        self._file.write(data)
+        self.hash.update(data)
+        self.size += len(data)
+
+    def write_tensor(self, tensor: ir.TensorProtocol) -> None:
+        if isinstance(tensor, ir.ExternalTensor):
+            tensor.tofile(self)
+        else:
+            self.write(tensor.tobytes())
+
+
+@dataclass
+class _TensorData:
+    tensor: ir.TensorProtocol
+
+    def __len__(self) -> int:
+        return self.tensor.nbytes
+
+
+def check_output_name(path: Path) -> None:
+    if text_format_of(path):
+        raise InvalidPipeline(f"Results are saved as binary ONNX, but {path.name!r} names a text format. Use .onnx.")
+
+
+def write_model(model: ir.Model, path: Path, options: SaveOptions, known_sha256: Mapping[str, str]) -> SavedFiles:
+    """Write the graph file at `path` and any weights files beside it.
+
+    A source's weights file with a hash in `known_sha256` is linked rather than copied, if it is passed on unchanged.
+    """
+    check_output_name(path)
+    layout = plan_layout(model, options)
+    pieces = None if layout.weights else _graph_pieces(model, layout, [])
+    inline_bytes = sum(map(len, pieces)) if pieces else sum(slot.tensor.nbytes for slot in layout.inline)
+    if inline_bytes > MAX_GRAPH_FILE_BYTES:
+        if options.weights != "keep":
+            raise LimitExceeded(
+                "The result passes 2 GB, the most that one ONNX file can hold. Use `weights: external`."
+            )
+        return write_model(model, path, options.model_copy(update={"weights": "external"}), known_sha256)
+    copied = [plan for plan in layout.weights if not (plan.unchanged and plan.unchanged.name in known_sha256)]
+    with write_errors(path):
+        _check_space(path.parent, inline_bytes + sum(plan.size for plan in copied))
+        references: References = []
+        weights = [_write_weights(plan, path, options, known_sha256, references) for plan in layout.weights]
+        graph = _write_graph(pieces or _graph_pieces(model, layout, references), path)
+    return SavedFiles(graph=graph, weights=list({file.name: file for file in weights}.values()))
+
+
+@contextlib.contextmanager
+def write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteFailed(f"Cannot write {path.name!r}: {error.strerror}.", details={"errno": error.errno}) from None
+
+
+def _check_space(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise OSError(errno.ENOSPC, f"it needs {needed:,} bytes, and the disk has {free:,} free")
+
+
+def _write_weights(
+    plan: WeightsPlan, graph_path: Path, options: SaveOptions, known_sha256: Mapping[str, str], references: References
+) -> ModelFile:
+    partial = graph_path.with_name(f"{graph_path.name}.weights")
+    offsets = [slot.tensor.span[0] for slot in plan.slots if isinstance(slot.tensor, StoredTensor)]
+    if plan.unchanged and plan.unchanged.name in known_sha256:
+        os.link(plan.unchanged.path, partial)
+        sha256, size = known_sha256[plan.unchanged.name], plan.unchanged.size
+    else:
+        with partial.open("xb") as file:
+            writer = _HashingWriter(file)
+            if plan.unchanged:
+                for chunk in plan.unchanged.chunks(0, plan.unchanged.size):
+                    writer.write(chunk)
+            else:
+                offsets = _pack([slot.tensor for slot in plan.slots], writer)
+        sha256, size = writer.hash.hexdigest(), writer.size
+    name = _weights_name(options, graph_path, sha256)
+    partial.replace(graph_path.with_name(name))
+    references += [(slot, reference(slot.tensor, name, at)) for slot, at in zip(plan.slots, offsets, strict=True)]
+    return ModelFile(name=name, sha256=sha256, size=size)
+
+
+def _pack(tensors: Sequence[ir.TensorProtocol], writer: _HashingWriter) -> list[int]:
+    """Write the tensors one after another and return their offsets. Those that shared their bytes still do."""
+    offsets: list[int] = []
+    written: dict[object, int] = {}
+    for tensor in tensors:
+        identity = (tensor.file, tensor.span) if isinstance(tensor, StoredTensor) else id(tensor)
+        if identity not in written:
+            alignment = _PAGE_BYTES if tensor.nbytes >= _PAGE_ALIGNED_FROM_BYTES else _SMALL_ALIGNMENT_BYTES
+            writer.write(bytes(-writer.size % alignment))
+            written[identity] = writer.size
+            writer.write_tensor(tensor)
+        offsets.append(written[identity])
+    return offsets
+
+
+def _weights_name(options: SaveOptions, graph_path: Path, sha256: str) -> str:
+    if options.weights_name is None:
+        return f"weights-{sha256}.data"
+    name = options.weights_name.format(name=graph_path.name, stem=graph_path.stem)
+    if name == graph_path.name:
+        raise InvalidPipeline(f'weights_name gives {name!r}, the model\'s own file name. Try "{{name}}_data".')
+    return name
+
+
+def _graph_pieces(model: ir.Model, layout: Layout, references: References) -> Sequence[bytes | _TensorData]:
+    """Serialize the graph with a mark in place of each large inline tensor, then splice the data in at the marks."""
+    marks = {f"{_TO_SPLICE}{index}": slot for index, slot in enumerate(layout.inline)}
+    with substituted([*references, *((slot, reference(slot.tensor, mark)) for mark, slot in marks.items())]):
+        skeleton = to_proto(model).SerializeToString(deterministic=True)
+
+    def with_data(start: int, end: int) -> list[bytes | _TensorData]:
+        proto = onnx.TensorProto.FromString(skeleton[start:end])
+        if not proto.external_data or proto.external_data[0].value not in marks:
+            return [skeleton[start:end]]
+        data = _TensorData(marks[proto.external_data[0].value].tensor)
+        proto.ClearField("external_data")
+        proto.ClearField("data_location")
+        return [proto.SerializeToString(), field_header(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, len(data)), data]
+
+    return Splicer(skeleton, lambda start, end: skeleton.find(_TO_SPLICE.encode(), start, end) >= 0, with_data).pieces()
+
+
+def _write_graph(pieces: Sequence[bytes | _TensorData], path: Path) -> ModelFile:
+    with path.open("wb") as file:
+        writer = _HashingWriter(file)
+        for piece in pieces:
+            if isinstance(piece, bytes):
+                writer.write(piece)
+            else:
+                writer.write_tensor(piece.tensor)
+    return ModelFile(name=path.name, sha256=writer.hash.hexdigest(), size=writer.size)
