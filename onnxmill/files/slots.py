@@ -53,7 +53,7 @@ def reference(tensor: ir.TensorProtocol, location: str, offset: int | None = Non
         shape=ir.Shape(tensor.shape.numpy()),
         name=tensor.name or "",
         doc_string=tensor.doc_string,
-        metadata_props=tensor.metadata_props,
+        metadata_props=dict(tensor.metadata_props),
     )
 
 

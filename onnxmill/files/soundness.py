@@ -13,7 +13,7 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError, Message
 
 from onnxmill.errors import InvalidModel, LimitExceeded
-from onnxmill.files.proto_walk import scopes, tensors
+from onnxmill.files.proto_walk import attributes, scopes, tensors
 from onnxmill.graph.walk import describe_node, graphs_within, subgraphs
 
 MAX_GRAPH_NESTING = 24
@@ -50,6 +50,8 @@ def check_proto(proto: onnx.ModelProto, file_name: str) -> None:
             raise LimitExceeded(TOO_DEEP)
         if nodes > MAX_NODES:
             raise LimitExceeded(f"The model has more than the limit of {MAX_NODES:,} nodes.")
+        for attribute in attributes(scope):
+            _check_attribute(attribute)
     for tensor in tensors(proto):
         _check_tensor(tensor)
 
@@ -70,6 +72,12 @@ def _strict_model_type() -> type[Message]:
     schema = descriptor_pb2.FileDescriptorProto.FromString(onnx.ModelProto.DESCRIPTOR.file.serialized_pb)
     schema.syntax = "proto3"
     return message_factory.GetMessages([schema])["onnx.ModelProto"]
+
+
+def _check_attribute(attribute: onnx.AttributeProto) -> None:
+    lacks_tensor = attribute.type == attribute.TENSOR and not attribute.HasField("t") and not attribute.ref_attr_name
+    if attribute.type == attribute.UNDEFINED or lacks_tensor:
+        raise InvalidModel(f"The attribute {attribute.name!r} has no type or no value. Export the model again.")
 
 
 def _check_tensor(tensor: onnx.TensorProto) -> None:

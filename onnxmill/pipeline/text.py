@@ -1,6 +1,7 @@
 """Reads YAML or JSON text into plain data, within limits."""
 
-from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
 
 from onnxmill.errors import InvalidPipeline, LimitExceeded
 
