@@ -58,7 +58,7 @@ def transform(
     progress = progress or (lambda stage, step: None)
     progress("load", None)
     model, source_size = load_with_size(source)
-    before, history = summarize(model, source_size), History(model)
+    before, history = summarize(model, source_size), History(model, pipeline)
     steps = _apply_steps(pipeline, model, history, progress)
     progress("save", None)
     files = write_model(model, output, pipeline.save, known_sha256 or {})
@@ -78,5 +78,5 @@ def _apply_steps(pipeline: Pipeline, model: ir.Model, history: History, progress
         if pipeline.verify.level != "none":
             with blame(options):
                 step.check(model, options, reports[-1])
-            history.record(model, options, reports[-1])
+        history.record(model, options, reports[-1])
     return reports

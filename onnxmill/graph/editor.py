@@ -122,6 +122,7 @@ class Builder:
                 fresh.remove(new)
                 self._inherit(new, old)
             old.replace_all_uses_with(new, replace_graph_outputs=True)
+        mark(self.anchor, self.origin)  # so that an edit which only removes can be named too
         remove_unused([*detach(self.anchor), *self._made()])
 
     def abandon(self) -> None:
