@@ -66,4 +66,4 @@ def _bind(model: ir.Model, files: dict[str, DataFile]) -> None:
 def _first_cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
-    return str(error).partition(". ")[0][:300]
+    return f"nothing defines {error}" if isinstance(error, KeyError) else str(error).partition(". ")[0][:300]

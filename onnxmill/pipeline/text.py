@@ -1,7 +1,10 @@
 """Reads YAML or JSON text into plain data, within limits."""
 
 from ruamel.yaml import YAML, events
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.reader import ReaderError
 
 from onnxmill.errors import InvalidPipeline, LimitExceeded
 
@@ -10,13 +13,45 @@ MAX_NESTING = 32
 MAX_VALUES = 200_000
 
 
+class _Number:
+    """Prints as it was typed, so that a tensor named `007` or `1.10` keeps its name."""
+
+    typed: str
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+class _Int(_Number, int): ...
+
+
+class _Float(_Number, float): ...
+
+
+class _Constructor(SafeConstructor):
+    def construct_number(self, node: ScalarNode) -> _Number:
+        is_int = str(node.tag).endswith("int")
+        number = _Int(self.construct_yaml_int(node)) if is_int else _Float(self.construct_yaml_float(node))
+        number.typed = node.value
+        return number
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.construct_number)
+_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.construct_number)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
+
+
 def parse_document(text: bytes | str) -> object:
     """Parse YAML 1.2, which includes JSON, and in which `no` and `N` are strings and `1e-3` is a number."""
     if len(text) > MAX_BYTES:
         raise LimitExceeded(f"The document is larger than the limit of {MAX_BYTES:,} bytes.")
     try:
         _check_size(text)
-        return YAML(typ="safe", pure=True).load(text)
+        parser = YAML(typ="safe", pure=True)
+        parser.Constructor = _Constructor
+        return parser.load(text)
+    except ReaderError as error:
+        raise InvalidPipeline(f"The document is not plain text at byte {error.position}. Save it as UTF-8.") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InvalidPipeline(f"The document is not valid YAML or JSON: {error}") from None
 

@@ -13,6 +13,7 @@ from onnxmill.files import soundness
 from onnxmill.files.framing import field_header
 from onnxmill.files.protos import from_proto, to_proto
 from onnxmill.files.scratch import scratch_folder
+from onnxmill.files.slots import tensor_slots
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 90387606\n"
 HEADER = '<ir_version: 8, opset_import: ["" : 18, "kit" : 1]>\n'
@@ -154,11 +155,18 @@ def test_a_mutated_file_gives_a_clear_error_or_the_model_that_onnx_reads(weighty
             continue
         loaded += 1
         onnxmill.save(model, tmp_path / "r.onnx")
-        expected = from_proto(onnx.ModelProto.FromString(data))
-        for graph in (expected.graph, *expected.functions.values()):
-            graph.sort()
-        assert ir.to_proto(from_proto(onnx.load(tmp_path / "r.onnx"))) == ir.to_proto(from_proto(to_proto(expected)))
+        assert meaning((tmp_path / "r.onnx").read_bytes()) == meaning(data)
     assert loaded > 100
+
+
+def meaning(data):
+    """What onnx's parser reads, whatever the order of nodes and the field that holds a tensor's data."""
+    model = from_proto(onnx.ModelProto.FromString(data))
+    for graph in (model.graph, *model.functions.values()):
+        graph.sort()
+    for tensor, put, _ in tensor_slots(model):
+        put(ir.Tensor(tensor.numpy(), tensor.dtype, name=tensor.name))
+    return to_proto(model)
 
 
 def is_valid(data):
