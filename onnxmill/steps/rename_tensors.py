@@ -1,0 +1,66 @@
+"""Renames inputs, outputs and inner values, all at once, so that a swap works."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import onnx_ir as ir
+
+from onnxmill.errors import NameConflict, VerificationFailed
+from onnxmill.graph.lookup import report_missing, values_by_name
+from onnxmill.graph.walk import all_graphs, defined_values
+from onnxmill.pipeline.steps import Missing, RenameTensors
+from onnxmill.report import StepReport
+from onnxmill.steps.contract import perform
+
+_QUANTIZATION_ANNOTATION = "quant_parameter_tensor_names"  # where onnx_ir keeps it in `Value.meta`
+
+
+class RenameTensorsReport(StepReport):
+    type: str = "rename_tensors"
+    renamed: dict[str, str]
+
+
+def rename_tensors(model: ir.Model, *, names: Mapping[str, str], missing: Missing = "error") -> RenameTensorsReport:
+    """Give tensors new names, by their old ones."""
+    return perform(apply, model, RenameTensors.parse({"names": names, "missing": missing}))
+
+
+def apply(model: ir.Model, options: RenameTensors) -> RenameTensorsReport:
+    # A function's names are its own: one is renamed only if the main graph has no tensor of that name.
+    index = values_by_name(*(function.graph for function in model.functions.values())) | values_by_name(model.graph)
+    warnings: list[str] = []
+    for old in options.names:
+        if old not in index:
+            report_missing("tensor", old, index, options.missing, warnings)
+    renamed = {old: new for old, new in options.names.items() if old in index and old != new}
+    new_names = {value: new for old, new in renamed.items() for value in index[old]}
+    for root in (model.graph, *(function.graph for function in model.functions.values())):
+        _check_free(values_by_name(root), new_names)
+    for graph in all_graphs(model):
+        _rename_in(graph, new_names, renamed)
+    return RenameTensorsReport(changed=bool(renamed), warnings=warnings, renamed=renamed)
+
+
+def check(model: ir.Model, options: RenameTensors, report: RenameTensorsReport) -> None:
+    names = {value.name for graph in all_graphs(model) for value in defined_values(graph)}
+    if lost := [new for new in report.renamed.values() if new not in names]:
+        raise VerificationFailed(f"After renaming, no tensor is named {lost[0]!r}.")
+
+
+def _check_free(index: Mapping[str, list[ir.Value]], new_names: Mapping[ir.Value, str]) -> None:
+    final_names = {old: new_names.get(values[0], old) for old, values in index.items()}
+    for name, count in Counter(final_names.values()).items():
+        if count > 1:
+            first, second = [old for old, new in final_names.items() if new == name][:2]
+            raise NameConflict(f"{first!r} and {second!r} would both be named {name!r}. Give one of them another name.")
+
+
+def _rename_in(graph: ir.Graph, new_names: Mapping[ir.Value, str], renamed: Mapping[str, str]) -> None:
+    values, initializers = list(defined_values(graph)), list(graph.initializers.values())
+    graph.initializers.clear()  # they are filed by name, and must keep their order
+    for value in values:
+        value.name = new_names.get(value, value.name)
+        if annotation := value.meta.get(_QUANTIZATION_ANNOTATION):
+            value.meta[_QUANTIZATION_ANNOTATION] = {key: renamed.get(name, name) for key, name in annotation.items()}
+    for value in initializers:
+        graph.initializers.add(value)
