@@ -1,0 +1,163 @@
+"""The shape engine's face: `analyze(model)`, and the questions that its result answers."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy.typing as npt
+import onnx_ir as ir
+
+from onnxmill.graph.constants import stored_constant
+from onnxmill.graph.walk import all_graphs, defined_values
+from onnxmill.shapes.call import as_constant, read_elements
+from onnxmill.shapes.declared import declared_shape, names_in
+from onnxmill.shapes.engine import Engine, Frame
+from onnxmill.shapes.expressions import Expr, Size, symbol, symbols_of
+from onnxmill.shapes.facts import Fact, Shape, join, of_stored, of_type
+from onnxmill.shapes.spelling import Speller
+
+
+def analyze(model: ir.Model, *, sizes: Mapping[str, int] | None = None, trust_annotations: bool = True) -> "Analysis":
+    """Work out the type and shape of every value, without changing the model.
+
+    `sizes` supposes sizes for input axes, by name. Annotations count only on the outputs of unknown operators, and
+    not even there without `trust_annotations`.
+    """
+    return Analysis(model, sizes or {}, trust_annotations)
+
+
+class Analysis:
+    """Each answer holds for every input that fits the declared input shapes, and on which the model runs."""
+
+    def __init__(self, model: ir.Model, sizes: Mapping[str, int], trust_annotations: bool) -> None:
+        self._engine = engine = Engine(model, trust_annotations)
+        self.model = model
+        self.input_axes = engine.input_axes
+        """Where each symbol that is an input axis stands. Unnamed axes are here too, under made-up names."""
+        self.equalities = engine.equalities
+        """The pairs of sizes that the graph forces to be equal, in the order in which it does."""
+        self.contradictions = engine.contradictions
+        """The pairs that a node needs to match, and that cannot. If there is one, the model runs on no input."""
+        self.problems = engine.problems
+        self.unknown_operators = engine.unknown_operators
+        engine.run(model.graph, Frame(model.opset_imports), self._input_facts(sizes))
+        self._join_calls()
+
+    def _input_facts(self, sizes: Mapping[str, int]) -> list[Fact]:
+        shapes: dict[ir.Value, list[Any] | None] = {value: declared_shape(value) for value in self.model.graph.inputs}
+        for name, places in self.input_axes.items():
+            for place in places:
+                cast(list[Any], shapes[place.value])[place.axis] = sizes.get(name, symbol(name))
+        stored = {value: stored_constant(value, self.model) for value in shapes}
+        return [
+            of_type(value.type, shapes[value]) if (tensor := stored[value]) is None else of_stored(tensor)
+            for value in self.model.graph.inputs
+        ]
+
+    def _join_calls(self) -> None:
+        """Keep, for the values of each function, only what holds at every call."""
+        engine = self._engine
+        for function in self.model.functions.values():
+            if function not in engine.calls:
+                with engine.perhaps():
+                    frame = Frame({**self.model.opset_imports, **function.opset_imports})
+                    engine.run(function.graph, frame, [Fact() for _ in function.inputs])
+        for first, *others in engine.calls.values():
+            for other in others:
+                either = functools.cache(lambda a, b: engine.known.fresh())
+                first = {value: join(fact, other[value], either) for value, fact in first.items()}
+            engine.facts.update({value: engine.settled(fact) for value, fact in first.items()})
+        self._shared = {value for calls in engine.calls.values() if len(calls) > 1 for value in calls[0]}
+
+    def add(self, node: ir.Node, opset: int | None = None) -> None:
+        """Infer a node that is new, or has changed. `opset` is its domain's version, if not the model's."""
+        opsets = self._engine.opsets.get(node.graph) if node.graph is not None else None
+        with self._engine.perhaps():
+            self._engine.infer(node, Frame(opsets or self.model.opset_imports), opset)
+
+    def inherit(self, new: ir.Value, old: ir.Value) -> None:
+        """Give a value all that is known of the one that it replaces, and which it equals."""
+        own, inherited = self._engine.fact(new), self._engine.fact(old)
+        if own.stored is None and own.container is None and inherited.container is None:
+            self._engine.facts[new] = Fact(
+                own.dtype or inherited.dtype,
+                own.shape if inherited.shape is None else inherited.shape,
+                own.elements if inherited.elements is None else inherited.elements,
+            )
+        elif own.stored is None and inherited.type is not None:
+            self._engine.facts[new] = inherited
+
+    def dtype(self, value: ir.Value) -> ir.DataType | None:
+        """Return the element type, of a sequence's or an optional's tensors too."""
+        return self._engine.fact(value).innermost.dtype
+
+    def type(self, value: ir.Value) -> ir.TypeProtocol | None:
+        return self._engine.fact(value).type
+
+    def rank(self, value: ir.Value) -> int | None:
+        shape = self._engine.fact(value).shape
+        return None if shape is None else len(shape)
+
+    def shape(self, value: ir.Value) -> Shape | None:
+        """Return a tensor's shape. Sizes that the graph forces to be equal have one form, on inputs too."""
+        shape = self._engine.fact(value).shape
+        return None if shape is None else tuple(map(self.resolve, cast(Shape, shape)))
+
+    def elements(self, value: ir.Value) -> npt.NDArray[Any] | None:
+        """Return the contents of a small tensor of integers or booleans, as an object array of sizes."""
+        elements = read_elements(self._engine.fact(value), self._engine.known)
+        if elements is None or not all(isinstance(element, int | Expr) for element in elements.flat):
+            return None
+        return elements.copy()
+
+    def constant(self, value: ir.Value) -> npt.NDArray[Any] | None:
+        """Return the contents of a tensor that is stored, which reads it whatever its size, or that was worked out."""
+        fact = self._engine.fact(value)
+        if fact.stored is not None:
+            return fact.stored.numpy()
+        return as_constant(read_elements(fact, self._engine.known), fact.dtype)
+
+    def resolve(self, size: Size) -> Size:
+        """Return the form that `shape` uses for this size: `past + seq` for `total`, if the graph forces that."""
+        return self._engine.known.resolve(size)
+
+    def equal(self, left: Size, right: Size) -> bool:
+        return self._engine.known.equal(left, right)
+
+    def differ(self, left: Size, right: Size) -> bool:
+        """Say whether the two are proved never to be equal."""
+        return self._engine.known.differ(left, right)
+
+    def at_most(self, small: Size, large: Size) -> bool:
+        return self._engine.known.at_most(small, large)
+
+    def is_resolved(self, size: Size) -> bool:
+        """Say whether the sizes of the inputs decide this one."""
+        return all(name in self.input_axes for name in symbols_of(size))
+
+    def claim(self, value: ir.Value) -> "tuple[Size | None, ...] | None":
+        """Return the shape that an annotation may state: for a sequence its tensors', and for an input its own."""
+        shape = self._engine.fact(value).innermost.shape
+        if shape is None or (value.is_graph_input() and value.graph is self.model.graph):
+            return shape
+        sizes = [None if size is None else self.resolve(size) for size in shape]
+        if value in self._shared:  # a name stands for one size in the whole model, not for one in each call
+            sizes = [size if size is not None and self.is_resolved(size) else None for size in sizes]
+        return tuple(sizes)
+
+    def ir_shape(self, value: ir.Value) -> ir.Shape | None:
+        """Return `claim`, with fresh symbols under names that the model does not use yet."""
+        shape = self.claim(value)
+        return None if shape is None else ir.Shape(map(self._speller.spell, shape))
+
+    def annotate(self, value: ir.Value) -> None:
+        """Write on the value whatever is known of its type and shape."""
+        if value.type != (inferred := self.type(value)) and inferred is not None:
+            value.type = inferred
+        if value.type is not None and (shape := self.ir_shape(value)) is not None:
+            value.shape = shape
+
+    @functools.cached_property
+    def _speller(self) -> Speller:
+        shapes = (declared_shape(value) for graph in all_graphs(self.model) for value in defined_values(graph))
+        return Speller(self.input_axes, names_in(size for shape in shapes for size in shape or ()))

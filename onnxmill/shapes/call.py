@@ -1,0 +1,187 @@
+"""One node as its shape rule sees it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import numpy.typing as npt
+import onnx_ir as ir
+
+from onnxmill.shapes.expressions import Expr, Size
+from onnxmill.shapes.facts import MAX_ELEMENTS, Element, Elements, Fact, Opaque, Ratio, Shape, map_elements
+from onnxmill.shapes.knowledge import Knowledge
+
+if TYPE_CHECKING:
+    from onnxmill.shapes.engine import Engine, Frame
+
+MAX_ARGUMENT_ELEMENTS = 4096
+"""The longest stored list, such as a Split's sizes, that a rule reads."""
+
+_REQUIRED: Any = object()
+_FOLLOWED_FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.FLOAT16)
+
+
+class Undecided(Exception):
+    """The rule needs a rank or a value that is not known. The node is left to onnx's own inference."""
+
+
+class Call:
+    def __init__(self, engine: "Engine", frame: "Frame", node: ir.Node, opset: int) -> None:
+        self.engine = engine
+        self.frame = frame
+        self.node = node
+        self.opset = opset
+        self.known = engine.known
+        self.inputs = [None if value is None or value in frame.absent else engine.fact(value) for value in node.inputs]
+        self.attributes: Mapping[str, ir.Attr] = frame.bound_attributes(node)
+
+    def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
+        attribute = self.attributes.get(name)
+        if attribute is None and default is not _REQUIRED:
+            return default
+        if attribute is None or attribute.is_ref():
+            raise Undecided
+        return attribute.value
+
+    def has(self, index: int) -> bool:
+        return index < len(self.inputs) and self.inputs[index] is not None
+
+    @property
+    def given(self) -> list[int]:
+        """The positions of the inputs that are present."""
+        return [index for index, fact in enumerate(self.inputs) if fact is not None]
+
+    def fact(self, index: int) -> Fact:
+        return (self.inputs[index] if index < len(self.inputs) else None) or Fact()
+
+    def dtype(self, index: int) -> ir.DataType | None:
+        return self.fact(index).dtype
+
+    def has_shape(self, index: int) -> bool:
+        return self.fact(index).shape is not None
+
+    def shape(self, index: int) -> Shape:
+        if (shape := self.fact(index).shape) is None:
+            raise Undecided
+        return tuple(map(self.known.resolve, cast(Shape, shape)))
+
+    def shape_of_rank(self, index: int, rank: int) -> Shape:
+        """Return the shape of an input that the operator takes at one rank only."""
+        return self.shape(index) if self.has_shape(index) else tuple(self.known.fresh() for _ in range(rank))
+
+    def elements(self, index: int, most: int = MAX_ELEMENTS) -> Elements | None:
+        """Return the input's contents, if it is small and any of them is known."""
+        return read_elements(self.fact(index), self.known, most)
+
+    def elements_or_opaque(self, index: int, most: int = MAX_ELEMENTS) -> Elements | None:
+        """Like `elements`, but a small tensor of unknown contents gets some that all its readers share."""
+        fact = self.fact(index)
+        if self.elements(index, most) is None and fact.shape is not None:
+            shape = static(self.shape(index))
+            if shape is not None and math.prod(shape) <= min(most, MAX_ELEMENTS):
+                fact.elements = np.array([Opaque() for _ in range(math.prod(shape))], object).reshape(shape)
+        return self.elements(index, most)
+
+    def values(self, index: int, attribute: str | None = None, default: Any = _REQUIRED) -> list[Any]:
+        """Return the elements of an input, or of the attribute that older opsets have in its place."""
+        if attribute is not None and attribute in self.attributes:
+            value = self.attribute(attribute)
+            return list(value) if isinstance(value, Sequence) else [value]
+        if not self.has(index) and default is not _REQUIRED:
+            return cast(list[Any], default)
+        if (elements := self.elements_or_opaque(index, MAX_ARGUMENT_ELEMENTS)) is None:
+            raise Undecided
+        return list(elements.flat)
+
+    def integers(self, index: int, attribute: str | None = None, default: Any = _REQUIRED) -> list[int]:
+        values = self.values(index, attribute, default)
+        if not all(isinstance(value, int) for value in values):
+            raise Undecided
+        return values
+
+    def sizes(self, index: int, attribute: str | None = None) -> list[Size]:
+        """Return the elements of an input that the operator takes for sizes, and which so cannot be negative."""
+        sizes = [
+            value if isinstance(value, int | Expr) else self.known.named(value)
+            for value in self.values(index, attribute)
+        ]
+        for size in sizes:
+            self.known.learn_at_most(0, size)
+        return sizes
+
+    def same(self, first: Size, *others: Size) -> Size:
+        """Note that the node runs only if these sizes are equal, and return that size."""
+        for other in others:
+            if other != first:
+                self.engine.force(self.node, first, other)
+        return self.known.resolve(first)
+
+    def at_most(self, small: Size, large: Size) -> None:
+        """Note that the node runs only if one size is at most the other."""
+        if self.known.at_most(large + 1, small):
+            self.engine.contradict(self.node, small, large)
+        else:
+            self.known.learn_at_most(small, large)
+
+    def broadcast(self, *shapes: Sequence[Size]) -> Shape:
+        result: list[Size] = [1] * max(map(len, shapes))
+        for shape in shapes:
+            for axis, size in enumerate(shape, len(result) - len(shape)):
+                result[axis] = self._broadcast_sizes(result[axis], size)
+        return tuple(result)
+
+    def _broadcast_sizes(self, left: Size, right: Size) -> Size:
+        if left == 1 or left == right:
+            return right
+        if right == 1:
+            return left
+        if self.known.differ(left, 1) and self.known.differ(right, 1):
+            return self.same(left, right)
+        return self.known.broadcast(left, right)
+
+
+def read_elements(fact: Fact, known: Knowledge, most: int = MAX_ELEMENTS) -> Elements | None:
+    def resolved(element: Element) -> Element:
+        if isinstance(element, Opaque):
+            return element if (size := known.name_of(element)) is None else size
+        if isinstance(element, Ratio):
+            return Ratio(known.resolve(element.dividend), element.divisor)
+        return known.resolve(element) if isinstance(element, Expr) else element
+
+    if fact.elements is None and fact.stored is not None and fact.stored.size <= most and is_followed(fact.dtype):
+        array = fact.stored.numpy()
+        fact.elements = (array.astype(int) if array.dtype == bool else array).astype(object)
+    if fact.elements is None or fact.elements.size > most:
+        return None
+    return map_elements(resolved, fact.elements) if fact.stored is None else fact.elements
+
+
+def as_constant(elements: Elements | None, dtype: ir.DataType | None) -> npt.NDArray[Any] | None:
+    if elements is None or dtype is None or not all(isinstance(element, int | float) for element in elements.flat):
+        return None
+    return np.array(elements, dtype.numpy())
+
+
+def is_followed(dtype: ir.DataType | None) -> bool:
+    """Say whether the engine follows the contents of tensors of this type."""
+    return dtype is not None and (
+        dtype == ir.DataType.BOOL or dtype in _FOLLOWED_FLOATS or (dtype.is_integer() and dtype.bitwidth >= 8)
+    )
+
+
+def static(sizes: Sequence[object]) -> tuple[int, ...] | None:
+    """Return the sizes if all are integers."""
+    return cast(tuple[int, ...], tuple(sizes)) if all(isinstance(size, int) for size in sizes) else None
+
+
+def positive_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def replaced(shape: "Sequence[Size | None]", axis: int, *sizes: "Size | None") -> "list[Size | None]":
+    """Return the shape with these sizes, or none, in place of one axis."""
+    axis = positive_axis(axis, len(shape))
+    return [*shape[:axis], *sizes, *shape[axis + 1 :]]

@@ -1,0 +1,73 @@
+"""Reads the shapes that a model declares, sloppy ones included."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnxmill.graph.constants import stored_constant
+from onnxmill.graph.names import Names
+from onnxmill.shapes.expressions import Size, symbols_of
+from onnxmill.shapes.facts import Fact, of_type
+from onnxmill.shapes.sizes import parse_size
+
+# Exporters write these for "any size", and use one of them for several axes that differ.
+_NOT_NAMES = ("", "?", "-1", "None")
+_GENERATED = re.compile(r".*_dim_\d+|unk_+\d+|_d\d+", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class InputAxis:
+    value: ir.Value
+    axis: int
+
+
+def declared_size(size: int | ir.SymbolicDim) -> int | str | None:
+    """Return the integer or the text of a declared size, or None if it says nothing, as -1 and `?` do."""
+    if isinstance(size, int):
+        return size if size >= 0 else None
+    return None if size.value in _NOT_NAMES else size.value
+
+
+def declared_shape(value: ir.Value) -> list[int | str | None] | None:
+    return None if value.shape is None else [declared_size(size) for size in value.shape]
+
+
+def names_in(sizes: Iterable[int | str | None]) -> set[str]:
+    """Return the declared sizes that are texts, and every word in them."""
+    texts = {size for size in sizes if isinstance(size, str)}
+    return texts | {word for text in texts for word in re.findall(r"\w+", text)}
+
+
+def is_generated(name: str) -> bool:
+    """Say whether a tool made the name up, as with `Addlogits_dim_0` and `unk__7`."""
+    return _GENERATED.fullmatch(name) is not None
+
+
+def find_input_axes(model: ir.Model) -> dict[str, list[InputAxis]]:
+    """Return the dynamic input axes by name. An unnamed one gets a name of its own, such as `pixels_dim_0`."""
+    inputs = {
+        value: declared_shape(value) or [] for value in model.graph.inputs if stored_constant(value, model) is None
+    }
+    names = Names(size for shape in inputs.values() for size in shape if isinstance(size, str))
+    axes: dict[str, list[InputAxis]] = {}
+    for value, shape in inputs.items():
+        for axis, size in enumerate(shape):
+            if size is None:
+                stem = re.sub(r"\W|^(?=\d)", "_", value.name or "", flags=re.ASCII)
+                size = names.fresh(f"{stem}_dim_{axis}")
+            if isinstance(size, str):
+                axes.setdefault(size, []).append(InputAxis(value, axis))
+    return axes
+
+
+def declared_fact(value: ir.Value, input_axes: Collection[str]) -> Fact:
+    """Return what the value's annotation says, in so far as it speaks of integers and input axes."""
+
+    def size_of(declared: int | str | None) -> "Size | None":
+        size = None if declared is None else parse_size(declared, input_axes)
+        return size if size is not None and all(name in input_axes for name in symbols_of(size)) else None
+
+    shape = declared_shape(value)
+    return of_type(value.type, None if shape is None else [size_of(size) for size in shape])

@@ -1,0 +1,240 @@
+"""Walks a model's nodes in order, and applies each one's shape rule."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+
+from onnxmill.errors import LimitExceeded
+from onnxmill.graph.constants import stored_constant
+from onnxmill.graph.walk import defined_values, graphs_within, read_values, subgraphs
+from onnxmill.shapes import standard
+from onnxmill.shapes.call import Call, Undecided, is_followed
+from onnxmill.shapes.declared import declared_fact, find_input_axes
+from onnxmill.shapes.expressions import Expr, Size, TooComplex
+from onnxmill.shapes.facts import MAX_ELEMENTS, Fact, of_stored, of_type
+from onnxmill.shapes.knowledge import Knowledge
+from onnxmill.shapes.plugins import load_plugins
+from onnxmill.shapes.registry import find_rule, load_built_in_rules
+
+MAX_SIZE_CHARACTERS = 200
+"""A longer expression gives way to a fresh symbol."""
+MAX_RANK = 64
+MAX_NESTING = 64
+MAX_REPEATED_VISITS = 500_000
+"""Function calls and loops make the engine visit a node more than once."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Two sizes that a node needs to match."""
+
+    node: ir.Node
+    left: Size
+    right: Size
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The main graph, or one call of a function."""
+
+    opsets: Mapping[str, int]
+    arguments: Mapping[str, ir.Attr] | None = None
+    """The call's attributes, if there is a call."""
+    absent: frozenset[ir.Value] = field(default_factory=frozenset)
+    """The function's inputs that the call leaves out."""
+
+    def opset(self, domain: str) -> int:
+        return self.opsets.get(domain) or self.opsets.get(domain or "ai.onnx", 1)
+
+    def bound_attributes(self, node: ir.Node) -> Mapping[str, ir.Attr]:
+        if self.arguments is None:
+            return node.attributes
+        bound = {}
+        for name, attribute in node.attributes.items():
+            if attribute.ref_attr_name is None:
+                bound[name] = attribute
+            elif (given := self.arguments.get(attribute.ref_attr_name)) is not None:
+                bound[name] = ir.Attr(name, given.type, given.value, given.ref_attr_name)
+        return bound
+
+
+class Engine:
+    def __init__(self, model: ir.Model, trust_annotations: bool) -> None:
+        load_built_in_rules()
+        load_plugins()
+        self.model = model
+        self.input_axes = find_input_axes(model)
+        self.known = Knowledge(self.input_axes)
+        self.facts: dict[ir.Value, Fact] = {}
+        self.equalities: list[Demand] = []
+        self.contradictions: list[Demand] = []
+        self.problems: dict[ir.Node, str] = {}
+        """Why a node could not be inferred at all."""
+        self.unknown_operators: set[ir.Node] = set()
+        self.calls: dict[ir.Function, list[dict[ir.Value, Fact]]] = {}
+        """For each call of a function, the facts of its values."""
+        self.opsets: dict[ir.Graph, Mapping[str, int]] = {}
+        self._trust_annotations = trust_annotations
+        self._needed: dict[ir.Graph, set[ir.Node]] = {}
+        self._recorded: list[ir.Value] = []
+        self._certain = True
+        self._depth = 0
+        self._repeated_visits = 0
+
+    def fact(self, value: ir.Value) -> Fact:
+        if (fact := self.facts.get(value)) is not None:
+            return fact
+        if (stored := stored_constant(value, self.model)) is None:
+            return Fact()
+        self.facts[value] = of_stored(stored)
+        return self.facts[value]
+
+    def record(self, value: ir.Value, fact: Fact) -> None:
+        self.facts[value] = self.settled(fact)
+        self._recorded.append(value)
+
+    def settled(self, fact: Fact) -> Fact:
+        """Return the fact with a size of bounded length for every axis."""
+        if fact.shape is None or len(fact.shape) > MAX_RANK:
+            return fact if fact.shape is None else Fact(fact.dtype)
+        elements = fact.elements
+        if elements is not None and (elements.size > MAX_ELEMENTS or not is_followed(fact.dtype)):
+            elements = None
+        return Fact(fact.dtype, tuple(map(self._settled_size, fact.shape)), elements, fact.stored)
+
+    def _settled_size(self, size: "Size | None") -> Size:
+        if isinstance(size, Expr):
+            return self.known.named(size) if len(str(size)) > MAX_SIZE_CHARACTERS else size
+        return size if size is not None and 0 <= size < 2**63 else self.known.fresh()
+
+    def force(self, node: ir.Node, left: Size, right: Size) -> None:
+        """Learn that two sizes are equal, since the node runs."""
+        left, right = self.known.resolve(left), self.known.resolve(right)
+        if not self.known.equate(left, right):
+            self.contradict(node, left, right)
+        elif self._certain and left != right:
+            self.equalities.append(Demand(node, left, right))
+
+    def contradict(self, node: ir.Node, left: Size, right: Size) -> None:
+        if self._certain:
+            self.contradictions.append(Demand(node, left, right))
+
+    @contextlib.contextmanager
+    def perhaps(self) -> Iterator[None]:
+        """Visit nodes that may not run. What they prove is written into their own facts, and then forgotten."""
+        certain, self._certain, start = self._certain, False, len(self._recorded)
+        try:
+            with self.known.supposing():
+                yield
+                for value in dict.fromkeys(self._recorded[start:]):
+                    self.facts[value] = self.facts[value].map_sizes(self.known.resolve)
+        finally:
+            self._certain = certain
+            del self._recorded[start:]
+
+    def run(self, graph: ir.Graph, frame: Frame, inputs: Sequence[Fact]) -> list[Fact]:
+        """Infer every node of the graph, and return the facts of its outputs."""
+        self._count_visit(graph)
+        self.opsets[graph] = frame.opsets
+        for index, value in enumerate(graph.inputs):
+            self.record(value, inputs[index] if index < len(inputs) else self.fact(value))
+        needed = self._needed[graph]
+        self._depth += 1
+        try:
+            for node in graph:
+                with contextlib.nullcontext() if node in needed else self.perhaps():
+                    self.infer(node, frame)
+        finally:
+            self._depth -= 1
+        return [self.fact(value).map_sizes(self.known.resolve) for value in graph.outputs]
+
+    def _count_visit(self, graph: ir.Graph) -> None:
+        if graph in self._needed:
+            self._repeated_visits += len(graph) + 1
+        else:
+            self._needed[graph] = _needed_nodes(graph)
+        if self._depth > MAX_NESTING:
+            raise LimitExceeded(f"Sub-graphs and function calls nest more than {MAX_NESTING} deep, or without end.")
+        if self._repeated_visits > MAX_REPEATED_VISITS:
+            raise LimitExceeded(f"The model's function calls and loops unfold to over {MAX_REPEATED_VISITS:,} nodes.")
+
+    def infer(self, node: ir.Node, frame: Frame, opset: int | None = None) -> None:
+        call = Call(self, frame, node, opset or frame.opset(node.domain))
+        try:
+            outputs = self._outputs(call)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # Rules take a node's form for granted. One that breaks its schema is reported, and stops nothing.
+            self.problems[node] = f"the node is malformed: {error}"
+            outputs = []
+            self._visit_blindly(call)
+        for index, value in enumerate(node.outputs):
+            self.record(value, outputs[index] if index < len(outputs) else Fact())
+
+    def _outputs(self, call: Call) -> list[Fact]:
+        node = call.node
+        if self.model.functions and (function := self.model.functions.get(node.op_identifier())) is not None:
+            return self._call_function(call, function)
+        schema = standard.find_schema(node.domain, node.op_type, call.opset)
+        rule = find_rule(node.domain, node.op_type, call.opset)
+        outputs: list[Fact] = []
+        if rule is not None:
+            with contextlib.suppress(Undecided, TooComplex):
+                result = rule(call)
+                outputs = result if isinstance(result, list) else [result]
+        if not outputs:
+            self._visit_blindly(call)
+        if schema is not None:
+            return self._completed(call, schema, outputs)
+        if outputs:
+            return outputs
+        self.unknown_operators.add(node)
+        return [declared_fact(value, self.input_axes) for value in node.outputs] if self._trust_annotations else []
+
+    def _completed(self, call: Call, schema: standard.Schema, outputs: list[Fact]) -> list[Fact]:
+        """Add the types that the schema gives, and ask onnx about whatever is still missing."""
+        count = len(call.node.outputs)
+        if not outputs and (body := standard.function_body(schema)) is not None:
+            return self._call_function(call, body)
+        facts = [*outputs[:count], *(Fact() for _ in range(count - len(outputs)))]
+        for index, fact in enumerate(facts):
+            if fact.dtype is None and fact.container is None:
+                facts[index] = dataclasses.replace(fact, dtype=standard.schema_dtype(call, schema, index))
+        if (len(outputs) >= count and all(f.dtype or f.container for f in facts)) or any(subgraphs(call.node)):
+            return facts
+        for index, inferred in enumerate(standard.infer_with_onnx(call, schema)):
+            if index >= len(outputs) and inferred.type is not None:
+                facts[index] = inferred
+            elif facts[index].type is None and facts[index].container is None:
+                facts[index].dtype = inferred.dtype
+        return facts
+
+    def _visit_blindly(self, call: Call) -> None:
+        """Infer the sub-graphs of a node whose way of running them is not known."""
+        for graph in subgraphs(call.node):
+            with self.perhaps():
+                self.run(graph, call.frame, [of_type(value.type, None) for value in graph.inputs])
+
+    def _call_function(self, call: Call, function: ir.Function) -> list[Fact]:
+        defaults = {name: attribute for name, attribute in function.attributes.items() if attribute.value is not None}
+        absent = frozenset(value for index, value in enumerate(function.inputs) if not call.has(index))
+        frame = Frame({**call.frame.opsets, **function.opset_imports}, {**defaults, **call.attributes}, absent)
+        outputs = self.run(function.graph, frame, [call.fact(index) for index in range(len(function.inputs))])
+        self.calls.setdefault(function, []).append({value: self.fact(value) for value in all_values(function.graph)})
+        return outputs
+
+
+def all_values(graph: ir.Graph) -> list[ir.Value]:
+    return [value for inner in graphs_within(graph) for value in defined_values(inner)]
+
+
+def _needed_nodes(graph: ir.Graph) -> set[ir.Node]:
+    """Return the nodes that an output needs. A runtime may skip any other, so it proves nothing."""
+    needed, wanted = set(), set(graph.outputs)
+    for node in reversed(graph):
+        if not wanted.isdisjoint(node.outputs):
+            needed.add(node)
+            wanted.update(read_values(node))
+    return needed

@@ -1,0 +1,189 @@
+"""What the graph has proved about its symbols so far: which are equal, and how small or large each can be."""
+
+import contextlib
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from onnxmill.graph.names import Names
+from onnxmill.shapes import sizes
+from onnxmill.shapes.bounds import Bounds
+from onnxmill.shapes.expressions import Atom, Expr, Size, TooComplex, from_terms, symbol, symbols_of
+
+_MAX_REWRITES = 32
+_ABSENT: Any = object()
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class _Journaled(dict[K, V]):
+    """A dictionary that notes how to undo each assignment."""
+
+    def __init__(self, journal: list[tuple[dict[Any, Any], Any, Any]]) -> None:
+        self._journal = journal
+
+    def __setitem__(self, key: K, value: V) -> None:
+        self._journal.append((self, key, self.get(key, _ABSENT)))
+        super().__setitem__(key, value)
+
+
+class Knowledge:
+    def __init__(self, input_axes: Iterable[str]) -> None:
+        self._age = {name: index for index, name in enumerate(input_axes)}
+        self._input_count = len(self._age)
+        self._names = Names([*self._age, "unk"])
+        self._journal: list[tuple[dict[Any, Any], Any, Any]] = []
+        self._solved: dict[Atom, Size] = _Journaled(self._journal)
+        self._named: dict[Hashable, Expr] = _Journaled(self._journal)
+        self._least: dict[Any, int] = _Journaled(self._journal)
+        self.bounds = Bounds(self._least)
+        self._answers: dict[Hashable, Any] = {}
+
+    def fresh(self) -> Expr:
+        name = self._names.fresh("unk")
+        self._age[name] = len(self._age)
+        return symbol(name)
+
+    def named(self, key: Hashable) -> Size:
+        """Return a symbol for a size that `key` decides in some way that cannot be written down."""
+        if key not in self._named:
+            self._named[key] = self.fresh()
+        return self.resolve(self._named[key])
+
+    def name_of(self, key: Hashable) -> "Size | None":
+        return self.named(key) if key in self._named else None
+
+    @property
+    def now(self) -> int:
+        """A mark in time, for `predates`."""
+        return len(self._age)
+
+    def predates(self, size: Size, mark: int) -> bool:
+        return all(self._age[name] < mark for name in symbols_of(size))
+
+    @contextlib.contextmanager
+    def supposing(self) -> Iterator[None]:
+        """Forget, on leaving, all that was learnt inside."""
+        mark, answers = len(self._journal), self._answers
+        try:
+            yield
+        finally:
+            while len(self._journal) > mark:
+                table, key, old = self._journal.pop()
+                if old is _ABSENT:
+                    del table[key]
+                else:
+                    dict.__setitem__(table, key, old)
+            self._answers = answers
+
+    def _remembered(self, question: Hashable, answer: Callable[[], V]) -> V:
+        if question not in self._answers:
+            self._answers[question] = answer()
+        result: V = self._answers[question]
+        return result
+
+    def resolve(self, size: Size) -> Size:
+        """Return the one form that stands for all the sizes known to equal this one."""
+        if isinstance(size, int) or not (self._solved or self._least):
+            return size
+        return self._remembered(size, lambda: self._rewritten(size))
+
+    def _rewritten(self, size: Size) -> Size:
+        with contextlib.suppress(TooComplex, ZeroDivisionError):  # every form on the way is as true as the last
+            for _ in range(_MAX_REWRITES):
+                if (new := sizes.replace_atoms(size, self._solved.get, self.bounds)) == size:
+                    break
+                size = new
+        return size
+
+    def at_most(self, small: Size, large: Size) -> bool:
+        if isinstance(small, int) and isinstance(large, int):
+            return small <= large
+        return self._remembered(
+            ("at most", small, large), lambda: self.bounds.at_most(self.resolve(small), self.resolve(large))
+        )
+
+    def equal(self, left: Size, right: Size) -> bool:
+        return left == right or (self.at_most(left, right) and self.at_most(right, left))
+
+    def differ(self, left: Size, right: Size) -> bool:
+        """Say whether the two are proved never to be equal."""
+        gap = self.resolve(left) - self.resolve(right)
+        if isinstance(gap, int):
+            return gap != 0
+        step = math.gcd(*(value for key, value in gap.terms.items() if key))
+        return gap.terms.get((), 0) % step != 0 or self.at_most(1, gap) or self.at_most(gap, -1)
+
+    def minimum(self, *operands: Size) -> Size:
+        return self._remembered(("min", operands), lambda: sizes.minimum(*operands, bounds=self.bounds))
+
+    def maximum(self, *operands: Size) -> Size:
+        return self._remembered(("max", operands), lambda: sizes.maximum(*operands, bounds=self.bounds))
+
+    def broadcast(self, left: Size, right: Size) -> Size:
+        def answer() -> Size:
+            if self._absorbs(left, right):
+                return left
+            return right if self._absorbs(right, left) else self.resolve(sizes.broadcast(left, right))
+
+        return self._remembered(("broadcast", left, right), answer)
+
+    def _absorbs(self, size: Size, other: Size) -> bool:
+        """A size survives broadcasting unless it is 1, so it is the result if the other is then 1 too."""
+        with self.supposing():
+            return not self.equate(size, 1) or self.equal(other, 1)
+
+    def learn_at_most(self, small: Size, large: Size) -> None:
+        if not self.at_most(small, large):
+            self.bounds.learn(self.resolve(large) - self.resolve(small))
+            self._answers = {}
+
+    def equate(self, left: Size, right: Size) -> bool:
+        """Take the two as equal from now on. Returns False, having learnt nothing, if they cannot be."""
+        if self.differ(left, right):
+            return False
+        gap = self.resolve(left) - self.resolve(right)
+        if isinstance(gap, int):
+            return True
+        gap = gap // math.gcd(*gap.terms.values())
+        if solution := self._solve(gap):
+            atom, value = solution
+            low, high = self.bounds.interval(Expr({(atom,): 1}))
+            self._solved[atom] = value
+            if math.isfinite(low):
+                self.bounds.learn(value - int(low))
+            if math.isfinite(high):
+                self.bounds.learn(int(high) - value)
+        else:
+            self.bounds.learn(gap)
+            self.bounds.learn(-gap)
+        self._answers = {}
+        return True
+
+    def _solve(self, gap: Size) -> tuple[Atom, Size] | None:
+        """Pick the atom that `gap = 0` best does away with, and return it with its value."""
+        if isinstance(gap, int):
+            return None
+        candidates = []
+        for monomial, coefficient in gap.terms.items():
+            if len(monomial) != 1:
+                continue
+            (atom,) = monomial
+            value = from_terms({**gap.terms, monomial: 0}) // -coefficient
+            if self._improves(atom, value, exact=abs(coefficient) == 1):
+                candidates.append((self._newest(atom.symbols), atom.kind == "symbol", len(atom), atom, value))
+        return max(candidates)[3:] if candidates else None
+
+    def _improves(self, atom: Atom, value: Size, exact: bool) -> bool:
+        newest, rest = self._newest(atom.symbols), symbols_of(value)
+        if self._newest(rest) >= max(self._input_count, newest + 1):
+            return False  # it would put a newer unknown in place of something better known
+        if atom.kind != "symbol":
+            return exact and len(str(value)) < len(atom)
+        if atom.symbols & rest:
+            return False
+        # An input axis gives way to a plain sum only: `total` to `past + seq`, never `seq` to `total - past`.
+        return newest >= self._input_count or (exact and not any(mark in str(value) for mark in "-/,"))
+
+    def _newest(self, names: Iterable[str]) -> int:
+        return max((self._age.get(name, 0) for name in names), default=-1)

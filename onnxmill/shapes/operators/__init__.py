@@ -1,0 +1,1 @@
+"""The shape rules, one module for each family of operators."""

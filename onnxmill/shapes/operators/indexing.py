@@ -1,0 +1,137 @@
+"""Operators that pick some of a tensor's elements."""
+
+import numpy as np
+
+from onnxmill.shapes.call import Call, Undecided, as_constant, positive_axis, replaced, static
+from onnxmill.shapes.expressions import Expr, Size, product
+from onnxmill.shapes.facts import Element, Fact, tensor
+from onnxmill.shapes.knowledge import Knowledge
+from onnxmill.shapes.operators.layout import moved
+from onnxmill.shapes.registry import rule
+
+_BEYOND_ANY_SIZE = 2**31 - 1
+_ENDLESS = (2**31 - 1, 2**63 - 1)
+
+
+@rule("Slice")
+def slice_(call: Call) -> Fact:
+    shape: list[Size] = list(call.shape(0))
+    try:
+        starts, ends = call.values(1, "starts"), call.values(2, "ends")
+        axes = call.integers(3, "axes", range(len(starts)))
+        steps = call.values(4, default=[1] * len(starts))
+    except Undecided:
+        return tensor([None] * len(shape))
+    cuts: list[slice | None] = [slice(None)] * len(shape)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        size = shape[axis]
+        first, shape[axis] = _slice_axis(call.known, size, start, end, step)
+        if static([first, shape[axis], step]) is None:
+            cuts[axis] = None
+        else:
+            stop = first + shape[axis] * step
+            cuts[axis] = slice(first, stop if stop >= 0 else None, step) if shape[axis] else slice(0)
+    return tensor(shape) if None in cuts else moved(call, shape, lambda elements: elements[tuple(cuts)])
+
+
+def _slice_axis(
+    known: Knowledge, size: Size, start: Element, end: Element, step: Element
+) -> "tuple[Size | None, Size]":
+    """Return the first index and the length of a slice along one axis."""
+    # Going backwards, onnxruntime takes the largest integer for "to the very end", and onnx for an empty slice.
+    if isinstance(step, int) and step and not (step < 0 and end in _ENDLESS):
+        first, last = _position(known, size, start), _position(known, size, end)
+        if first is not None and last is not None:
+            if step > 0:
+                first, last = known.maximum(first, 0), known.minimum(last, size)
+                span = _difference(known, last, first)
+            else:
+                first, last = known.minimum(known.maximum(first, 0), size - 1), known.maximum(last, -1)
+                span = _difference(known, first, last)
+            return first, (known.maximum(span, 0) + abs(step) - 1) // abs(step)
+    length = known.named(("Slice", size, start, end, step))
+    known.learn_at_most(length, size)
+    return None, length
+
+
+def _position(known: Knowledge, size: Size, index: Element) -> "Size | None":
+    """Return an index as counted from the front, not yet clamped; or None if its sign is not known."""
+    if isinstance(index, int) and isinstance(size, Expr) and abs(index) >= _BEYOND_ANY_SIZE:
+        return size if index > 0 else -1
+    if not isinstance(index, int | Expr):
+        return None
+    if known.at_most(0, index):
+        return index
+    return index + size if known.at_most(index, -1) else None
+
+
+def _difference(known: Knowledge, upper: Size, lower: Size) -> Size:
+    """Subtract, and move the subtraction inside: `n - max(0, n - 3)` is `min(3, n)`."""
+
+    def operands(size: Size, kind: str) -> tuple[Size, ...]:
+        atom = size.atom if isinstance(size, Expr) else None
+        return atom.operands if atom and atom.kind == kind else (size,)
+
+    return known.minimum(*(a - b for a in operands(upper, "min") for b in operands(lower, "max")))
+
+
+@rule("Gather")
+def gather(call: Call) -> Fact:
+    source = call.shape(0)
+    axis = positive_axis(call.attribute("axis", 0), len(source))
+    shape = replaced(source, axis, *call.shape(1))
+    indices = as_constant(call.elements(1), call.dtype(1))
+    if indices is None or not indices.size:
+        return tensor(shape)
+    least = max(int(indices.max()) + 1, -int(indices.min()))
+    call.at_most(least, source[axis])
+    if not call.known.at_most(least, source[axis]):
+        return tensor(shape)
+    return moved(call, shape, lambda elements: np.take(elements, indices, axis))
+
+
+@rule("GatherElements")
+def gather_elements(call: Call) -> Fact:
+    return tensor(call.shape(1))
+
+
+@rule("GatherND")
+def gather_nd(call: Call) -> Fact:
+    *outer, depth = call.shape(1)
+    if not isinstance(depth, int):
+        return tensor(None)
+    return tensor([*outer, *call.shape(0)[call.attribute("batch_dims", 0) + depth :]])
+
+
+@rule("NonZero")
+def non_zero(call: Call) -> Fact:
+    # For a scalar, onnxruntime gives one row and onnx none.
+    rank = len(call.shape(0)) if call.has_shape(0) else 0
+    return tensor([rank or None, call.known.named(("NonZero", call.fact(0)))])
+
+
+@rule("Compress")
+def compress(call: Call) -> Fact:
+    axis = call.attribute("axis", None)
+    return tensor([None] if axis is None else replaced(call.shape(0), axis, None))
+
+
+@rule("TopK")
+def top_k(call: Call) -> list[Fact]:
+    (count,) = call.sizes(1, "k")
+    return [tensor(replaced(call.shape(0), call.attribute("axis", -1), count)) for _ in range(2)]
+
+
+@rule("Unique")
+def unique(call: Call) -> list[Fact]:
+    count, axis = call.known.fresh(), call.attribute("axis", None)
+    if axis is None:
+        values, inverse = tensor([count]), product(call.shape(0)) if call.has_shape(0) else None
+    else:
+        values, inverse = tensor(replaced(call.shape(0), axis, count)), call.shape(0)[axis]
+    return [values, tensor([count]), tensor([inverse]), tensor([count])]
+
+
+@rule("NonMaxSuppression")
+def non_max_suppression(call: Call) -> Fact:
+    return tensor([None, 3])

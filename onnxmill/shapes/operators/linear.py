@@ -1,0 +1,85 @@
+"""Matrix products, attention and recurrent layers."""
+
+import onnx_ir as ir
+
+from onnxmill.shapes.call import Call
+from onnxmill.shapes.expressions import Size
+from onnxmill.shapes.facts import Fact, Shape, tensor
+from onnxmill.shapes.registry import rule
+
+
+def matrix_product(call: Call, left: Shape, right: Shape) -> Shape:
+    call.same(left[-1], right[-2] if len(right) > 1 else right[0])
+    return (*call.broadcast(left[:-2], right[:-2]), *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
+
+
+@rule("MatMul MatMulInteger")
+def mat_mul(call: Call) -> Fact:
+    return tensor(matrix_product(call, call.shape(0), call.shape(1)))
+
+
+@rule("QLinearMatMul")
+def quantized_mat_mul(call: Call) -> Fact:
+    return tensor(matrix_product(call, call.shape(0), call.shape(3)))
+
+
+def gemm_shape(call: Call, second: int) -> Shape:
+    left, right = call.shape_of_rank(0, 2), call.shape_of_rank(second, 2)
+    return matrix_product(
+        call, left[::-1] if call.attribute("transA", 0) else left, right[::-1] if call.attribute("transB", 0) else right
+    )
+
+
+@rule("Gemm")
+def gemm(call: Call) -> Fact:
+    return tensor(gemm_shape(call, 1))
+
+
+@rule("Einsum")
+def einsum(call: Call) -> Fact:
+    operands, arrow, result = call.attribute("equation").replace(" ", "").replace("...", ".").partition("->")
+    sizes: dict[str, Shape] = {".": ()}
+    for index, term in enumerate(operands.split(",")):
+        shape = call.shape(index) if "." in term else call.shape_of_rank(index, len(term))
+        for label in term:
+            width = len(shape) - len(term.partition(".")[2]) if label == "." else 1
+            sizes[label], shape = call.broadcast(sizes.get(label, ()), shape[:width]), shape[width:]
+    if not arrow:
+        result = "." + "".join(sorted(label for label in sizes if label != "." and operands.count(label) == 1))
+    return tensor([size for label in result for size in sizes[label]])
+
+
+@rule("Attention", since=23)
+def attention(call: Call) -> list[Fact]:
+    def by_head(index: int, heads: str) -> Shape:
+        if len(shape := call.shape(index)) == 4:
+            return shape
+        return shape[0], call.attribute(heads), shape[1], shape[2] // call.attribute(heads)
+
+    batch, heads, queries, _ = by_head(0, "q_num_heads")
+    _, shared_heads, keys, key_width = by_head(1, "kv_num_heads")
+    value_width = by_head(2, "kv_num_heads")[3]
+    if call.has(4):
+        keys += call.shape_of_rank(4, 4)[2]
+    packed = len(call.shape(0)) == 3
+    return [
+        tensor([batch, queries, heads * value_width] if packed else [batch, heads, queries, value_width]),
+        tensor([batch, shared_heads, keys, key_width]),
+        tensor([batch, shared_heads, keys, value_width]),
+        tensor([batch, heads, queries, keys]),
+    ]
+
+
+def recurrent_outputs(call: Call, hidden: Size, dtype: ir.DataType | None = None) -> list[Fact]:
+    first, second, _ = call.shape_of_rank(0, 3)
+    directions = 2 if call.attribute("direction", "") == "bidirectional" else 1
+    if call.attribute("layout", 0):
+        outputs, state = [first, second, directions, hidden], [first, directions, hidden]
+    else:
+        outputs, state = [first, directions, second, hidden], [directions, second, hidden]
+    return [tensor(outputs, dtype), tensor(state, dtype), tensor(state, dtype)]
+
+
+@rule("GRU LSTM RNN")
+def recurrent(call: Call) -> list[Fact]:
+    return recurrent_outputs(call, call.attribute("hidden_size", None) or call.shape_of_rank(2, 3)[2])

@@ -1,0 +1,177 @@
+"""Operators that slide a window over a tensor, or resample it."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from onnxmill.shapes import scalars
+from onnxmill.shapes.call import Call, Undecided, replaced, static
+from onnxmill.shapes.expressions import Size, product
+from onnxmill.shapes.facts import Element, Fact, Shape, tensor
+from onnxmill.shapes.registry import rule
+
+_FIRST_OPSET_THAT_DROPS_EMPTY_WINDOWS = 22
+
+
+def _geometry(call: Call, kernel: Sequence[Size]) -> list[tuple[Size, int, int, int]]:
+    """Return, for each spatial axis, the window's extent, its stride, and the padding before and after."""
+    count = len(kernel)
+    strides, dilations = (call.attribute(name, None) or [1] * count for name in ("strides", "dilations"))
+    pads = call.attribute("pads", None) if call.attribute("auto_pad", "") != "VALID" else None
+    pads = pads or [0] * 2 * count
+    extents = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    return list(zip(extents, strides, pads[:count], pads[count:], strict=True))
+
+
+def _pads_to_same(call: Call) -> bool:
+    return call.attribute("auto_pad", "") in ("SAME_UPPER", "SAME_LOWER")
+
+
+def _image_and_weights(call: Call, weights_index: int) -> tuple[Shape, Shape]:
+    rank = len(call.shape(weights_index if call.has_shape(weights_index) else 0))
+    return call.shape_of_rank(0, rank), call.shape_of_rank(weights_index, rank)
+
+
+def convolved(call: Call, image: Shape, weights: Shape) -> list[Size]:
+    (batch, channels, *space), (filters, group_channels, *kernel) = image, weights
+    call.same(channels, group_channels * call.attribute("group", 1))
+    shape = [batch, filters]
+    geometry = _geometry(call, call.attribute("kernel_shape", None) or kernel)
+    for size, (extent, stride, before, after) in zip(space, geometry, strict=True):
+        if _pads_to_same(call):
+            shape.append((size + stride - 1) // stride)
+        else:
+            call.at_most(extent, size + before + after)
+            shape.append((size + before + after - extent) // stride + 1)
+    return shape
+
+
+@rule("Conv ConvInteger")
+def conv(call: Call) -> Fact:
+    return tensor(convolved(call, *_image_and_weights(call, 1)))
+
+
+@rule("QLinearConv")
+def quantized_conv(call: Call) -> Fact:
+    return tensor(convolved(call, *_image_and_weights(call, 3)))
+
+
+@rule("ConvTranspose")
+def conv_transpose(call: Call) -> Fact:
+    (batch, _, *space), (_, group_filters, *kernel) = _image_and_weights(call, 1)
+    shape: list[Size | None] = [batch, group_filters * call.attribute("group", 1)]
+    if given := call.attribute("output_shape", None):
+        return tensor([*shape, *given[-len(space) :]])
+    extras = call.attribute("output_padding", None) or [0] * len(space)
+    for size, extra, (extent, stride, before, after) in zip(space, extras, _geometry(call, kernel), strict=True):
+        full = stride * (size - 1) + extra + extent
+        if not _pads_to_same(call):
+            shape.append(full - before - after)
+        else:  # runtimes and onnx differ unless padding can trim the output to exactly this
+            shape.append(size * stride if not extra and call.known.at_most(stride, extent) else None)
+    return tensor(shape)
+
+
+def pooled(call: Call, source: Sequence[Size]) -> "list[Size | None]":
+    geometry = _geometry(call, call.attribute("kernel_shape"))
+    return [*source[:2], *(_pooled_size(call, size, *axis) for size, axis in zip(source[2:], geometry, strict=True))]
+
+
+def _pooled_size(call: Call, size: Size, extent: Size, stride: int, before: int, after: int) -> "Size | None":
+    if _pads_to_same(call):
+        dilated = any(dilation != 1 for dilation in call.attribute("dilations", ()))
+        return None if dilated else (size + stride - 1) // stride  # onnxruntime pads as if there were no dilation
+    room = size + before + after - extent
+    if not call.attribute("ceil_mode", 0):
+        return room // stride + 1
+    count = (room + stride - 1) // stride + 1
+    # A last window that would start in the padding is dropped. Older opsets keep it on paper, though no runtime does.
+    kept = call.known.minimum(count, (size + before + stride - 1) // stride)
+    disputed = isinstance(count, int) and kept != count and call.opset < _FIRST_OPSET_THAT_DROPS_EMPTY_WINDOWS
+    return None if disputed else kept
+
+
+@rule("AveragePool LpPool MaxPool")
+def pool(call: Call) -> list[Fact]:
+    shape = pooled(call, call.shape_of_rank(0, len(call.attribute("kernel_shape")) + 2))
+    settled = [call.known.fresh() if size is None else size for size in shape]
+    return [tensor(settled), tensor(settled)]
+
+
+@rule("MaxUnpool")
+def max_unpool(call: Call) -> Fact:
+    if call.has(2):
+        return tensor(call.sizes(2))
+    batch, channels, *space = call.shape(0)
+    axes = zip(space, _geometry(call, call.attribute("kernel_shape")), strict=True)
+    sizes = [(size - 1) * stride + extent - before - after for size, (extent, stride, before, after) in axes]
+    return tensor([batch, channels, *sizes])
+
+
+@rule("Resize Upsample", since=7)
+def resize(call: Call) -> Fact:
+    scales_index = 2 if call.node.op_type == "Resize" and call.opset >= 11 else 1
+    by_sizes = call.has(3) and call.fact(3).shape != (0,)
+    try:
+        targets = call.sizes(3) if by_sizes else call.values(scales_index, "scales")
+    except Undecided:
+        return tensor([None] * len(call.shape(0)))
+    axes = call.attribute("axes", None)
+    source = call.shape(0) if axes else call.shape_of_rank(0, len(targets))
+    shape: list[Size | None] = list(source)
+    policy = call.attribute("keep_aspect_ratio_policy", "stretch")
+    if by_sizes and policy != "stretch":
+        if static([*targets, *(source[axis] for axis in axes or range(len(source)))]) is not None:
+            raise Undecided
+        targets = [None] * len(targets)
+    # The standard scales the region of interest, and onnxruntime the whole axis.
+    cropped = call.attribute("coordinate_transformation_mode", "") == "tf_crop_and_resize"
+    for axis, target in zip(axes or range(len(source)), targets, strict=True):
+        shape[axis] = target if by_sizes else None if cropped else _scaled(call, source[axis], target)
+    return tensor(shape)
+
+
+def _scaled(call: Call, size: Size, scale: Element) -> "Size | None":
+    if isinstance(size, int) and isinstance(scale, float):
+        exact, rounded = math.floor(size * Fraction(scale)), int(np.float32(size) * np.float32(scale))
+        return exact if exact == rounded else None
+    if isinstance(scale, float) and (ratio := scalars.as_ratio(scale)) is not None:
+        return size * ratio.dividend // ratio.divisor
+    return call.known.named(("Resize", size, scale))
+
+
+@rule("GridSample")
+def grid_sample(call: Call) -> Fact:
+    batch, *space, _ = call.shape(1)
+    source = call.shape_of_rank(0, len(space) + 2)
+    return tensor([call.same(source[0], batch), source[1], *space])
+
+
+@rule("Col2Im")
+def col2im(call: Call) -> Fact:
+    batch, columns, _ = call.shape_of_rank(0, 3)
+    return tensor([batch, columns // product(call.sizes(2)), *call.sizes(1)])
+
+
+@rule("STFT")
+def stft(call: Call) -> Fact:
+    batch, length, *_ = call.shape_of_rank(0, 3)
+    (step,) = call.sizes(1)
+    (frame,) = call.sizes(3) if call.has(3) else call.shape(2)
+    frames = scalars.truncated_quotient(call.known, length - frame, step)
+    bins = frame // 2 + 1 if call.attribute("onesided", 1) else frame
+    return tensor([batch, None if frames is None else frames + 1, bins, 2])
+
+
+@rule("DFT")
+def dft(call: Call) -> Fact:
+    shape = call.shape(0)
+    (axis,) = call.integers(2, "axis", [1 if call.opset < 20 else -2])
+    onesided, inverse = call.attribute("onesided", 0), call.attribute("inverse", 0)
+    if onesided and inverse:
+        length = call.sizes(1)[0] if call.has(1) else 2 * (shape[axis] - 1)
+        return tensor([*replaced(shape, axis, length)[:-1], 1])
+    length = call.sizes(1)[0] if call.has(1) else shape[axis]
+    return tensor([*replaced(shape, axis, length // 2 + 1 if onesided else length)[:-1], 2])
