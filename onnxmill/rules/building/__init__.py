@@ -1,0 +1,1 @@
+"""Builds a rule's replacement."""

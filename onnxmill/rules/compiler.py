@@ -1,0 +1,43 @@
+"""Checks a rule, and puts it in the form that the engine runs."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from onnxmill.graph.origin import Origin
+from onnxmill.rules.reading.allow_list import ExpressionReader
+from onnxmill.rules.reading.pattern_reader import PatternReader
+from onnxmill.rules.reading.patterns import Outputs, Pattern
+from onnxmill.rules.reading.syntax import Source
+from onnxmill.rules.spec import Rule
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledRule:
+    spec: Rule
+    pack: str | None
+    origin: Origin
+    pattern: Pattern | Outputs
+    names: tuple[str, ...]
+    """What the pattern binds."""
+    definitions: Mapping[str, ast.expr]
+    condition: ast.expr | None
+    replacement: ast.expr
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+
+def compile_rule(spec: Rule, pack: str | None = None) -> CompiledRule:
+    """Raise `invalid_pipeline` or `limit_exceeded`, with the place and a hint, unless the rule is well formed."""
+    patterns = PatternReader(Source(spec.name, "match", spec.match))
+    pattern = patterns.read()
+    expressions = ExpressionReader(patterns.kinds)
+    definitions = {
+        name: expressions.define(name, Source(spec.name, f"let.{name}", text)) for name, text in spec.let.items()
+    }
+    condition = expressions.read(Source(spec.name, "where", spec.where), may_build=False) if spec.where else None
+    replacement = expressions.read(Source(spec.name, "replace", spec.replace), may_build=True)
+    origin = Origin(f"rule {spec.name!r}", spec.approximate)
+    return CompiledRule(spec, pack, origin, pattern, tuple(patterns.kinds), definitions, condition, replacement)

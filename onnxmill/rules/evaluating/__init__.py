@@ -1,0 +1,1 @@
+"""Evaluates a rule's expressions at one match."""

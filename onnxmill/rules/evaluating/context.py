@@ -1,0 +1,63 @@
+"""What a rule can see of the model at the node where it is tried."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxmill.graph.constants import stored_constant
+from onnxmill.rules.budget import Budget
+from onnxmill.rules.evaluating.values import Array, Undecided, plain, show, widened
+from onnxmill.rules.schemas import Operator, Signature, signature_of
+from onnxmill.shapes.analysis import Analysis
+from onnxmill.shapes.sizes import Size
+
+
+@dataclass(slots=True)
+class Context:
+    model: ir.Model
+    facts: Analysis
+    budget: Budget
+    imports: dict[str, int]
+    """The opsets of the model or function that holds the node."""
+    counted_uses: bool = False
+    """Whether the outcome rests on how often a value is used, which rewrites elsewhere may change."""
+
+    def opset(self, domain: str = "") -> int:
+        """Return the domain's version, or 0 if it is not imported."""
+        return self.imports.get(domain) or self.imports.get(domain or "ai.onnx", 0)
+
+    def signature(self, operator: Operator) -> Signature | None:
+        return signature_of(operator, self.opset(operator.domain) or 1)
+
+    def dtype(self, value: ir.Value) -> ir.DataType:
+        if (dtype := self.facts.dtype(value)) is None:
+            raise Undecided(f"the type of {show(value)} is unknown")
+        return dtype
+
+    def shape(self, value: ir.Value) -> tuple[Size, ...]:
+        if (shape := self.facts.shape(value)) is None:
+            raise Undecided(f"the rank of {show(value)} is unknown")
+        return shape
+
+    def is_constant(self, value: ir.Value) -> bool:
+        return stored_constant(value, self.model) is not None or self.facts.constant(value) is not None
+
+    def contents(self, value: ir.Value) -> Any:
+        """Return a constant's number or array, or the symbolic sizes that a computed shape holds."""
+        if (stored := stored_constant(value, self.model)) is not None:
+            self.budget.credit(value, stored.size)
+            return self._readable(stored.numpy())
+        if (known := self.facts.constant(value)) is not None:
+            return self._readable(known)
+        if (sizes := self.facts.elements(value)) is not None:
+            self.budget.spend_steps(sizes.size)
+            return sizes.tolist()
+        raise Undecided(f"the value of {show(value)} is unknown")
+
+    def _readable(self, array: Array) -> Any:
+        if array.dtype.kind in "biu" or array.dtype in (np.float16, np.float32, np.float64):
+            return plain(array)
+        self.budget.spend_elements(array.size)
+        return plain(widened(array))

@@ -1,0 +1,167 @@
+"""Comparisons and truth, in three values: proved, disproved, or `Undecided`."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxmill.graph.constants import stored_constant
+from onnxmill.rules.evaluating.arithmetic import Operation, pay_for_broadcast
+from onnxmill.rules.evaluating.context import Context
+from onnxmill.rules.evaluating.values import (
+    Attributes,
+    Axis,
+    Undecided,
+    as_array,
+    as_dtype,
+    as_list,
+    is_number,
+    is_symbolic,
+    plain,
+    show,
+)
+
+MOST_ELEMENTS_OF_TWIN_CONSTANTS = 64
+
+Deferred = Callable[[], Any]
+
+_RELATIONS: Mapping[type[ast.cmpop], Operation] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Is: operator.eq,
+    ast.IsNot: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def truth(context: Context, value: Any) -> bool:
+    """An array is true if every element is."""
+    if isinstance(value, np.ndarray):
+        context.budget.spend_elements(value.size)
+        return bool(value.all())
+    return not same(context, value, 0) if is_symbolic(value) else bool(value)
+
+
+def some_is(context: Context, wanted: bool, terms: Iterable[Deferred]) -> bool:
+    """Say whether any term has this truth. One that does outweighs those that are undecided."""
+    doubt = None
+    for term in terms:
+        try:
+            if truth(context, term()) is wanted:
+                return True
+        except Undecided as undecided:
+            doubt = doubt or undecided
+    if doubt:
+        raise doubt
+    return False
+
+
+def compare(context: Context, relation: ast.cmpop, left: Any, right: Any) -> Any:
+    """An array and a number compare element by element. Lists are equal as wholes."""
+    if isinstance(relation, ast.In | ast.NotIn):
+        found = some_is(context, True, (partial(same, context, left, item) for item in as_list(right, context.budget)))
+        return found == isinstance(relation, ast.In)
+    holds = _RELATIONS[type(relation)]
+    is_equality = holds in (operator.eq, operator.ne)
+    has_array = isinstance(left, np.ndarray) or isinstance(right, np.ndarray)
+    if has_array and (is_number(left) or is_number(right) or not is_equality):
+        return _elementwise(context, holds, left, right)
+    if is_equality:
+        return holds(same(context, left, right), True)
+    if is_number(left) and is_number(right):
+        return bool(holds(left, right))
+    small, large = (left, right) if holds in (operator.lt, operator.le) else (right, left)
+    return _at_most(context, small, large, margin=int(holds in (operator.lt, operator.gt)))
+
+
+def same(context: Context, left: Any, right: Any) -> bool:
+    context.budget.spend_steps()
+    if left is None or right is None:
+        return left is right
+    if isinstance(left, ir.Value) or isinstance(right, ir.Value):
+        return left is right or _are_twin_constants(context, left, right)
+    if isinstance(left, ir.Attr) or isinstance(right, ir.Attr):
+        return _same_opaque_attribute(left, right)
+    if isinstance(left, list | np.ndarray) or isinstance(right, list | np.ndarray):
+        return _same_sequence(context, left, right)
+    if isinstance(left, Attributes) and isinstance(right, Attributes):
+        ours, theirs = left.unusual, right.unusual
+        return ours.keys() == theirs.keys() and all(same(context, ours[name], theirs[name]) for name in ours)
+    if is_symbolic(left) or is_symbolic(right):
+        return _same_size(context, left, right)
+    return _same_scalar(left, right)
+
+
+def _same_scalar(left: Any, right: Any) -> bool:
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Axis) and isinstance(other, int) and other < 0:
+            return one == other + one.rank
+        if isinstance(one, int) and isinstance(other, str):
+            return one == as_dtype(other)
+    return bool(left == right) if is_number(left) == is_number(right) else False
+
+
+def _same_sequence(context: Context, left: Any, right: Any) -> bool:
+    if not (isinstance(left, list | np.ndarray) and isinstance(right, list | np.ndarray)) or len(left) != len(right):
+        return False
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        context.budget.spend_elements(left.size)
+        return np.array_equal(left, right)
+    pairs = zip(as_list(left, context.budget), as_list(right, context.budget), strict=True)
+    return not some_is(context, False, (partial(same, context, *pair) for pair in pairs))
+
+
+def _are_twin_constants(context: Context, left: Any, right: Any) -> bool:
+    """Exporters write a small constant anew for each use."""
+    if not (isinstance(left, ir.Value) and isinstance(right, ir.Value)):
+        return False
+    one, other = stored_constant(left, context.model), stored_constant(right, context.model)
+    if one is None or other is None or one.size > MOST_ELEMENTS_OF_TWIN_CONSTANTS:
+        return False
+    return (
+        one.dtype == other.dtype != ir.DataType.STRING and one.shape == other.shape and one.tobytes() == other.tobytes()
+    )
+
+
+def _same_opaque_attribute(left: Any, right: Any) -> bool:
+    references = [side.ref_attr_name if isinstance(side, ir.Attr) else None for side in (left, right)]
+    if left is right or (references[0] and references[0] == references[1]):
+        return True
+    raise Undecided(f"{show(left)} cannot be compared with {show(right)}")
+
+
+def _same_size(context: Context, left: Any, right: Any) -> bool:
+    left, right = _as_size(left), _as_size(right)
+    if context.facts.equal(left, right):
+        return True
+    if context.facts.differ(left, right):
+        return False
+    raise Undecided(f"{show(left)} may or may not equal {show(right)}")
+
+
+def _at_most(context: Context, small: Any, large: Any, margin: int) -> bool:
+    small, large = _as_size(small), _as_size(large)
+    if context.facts.at_most(small + margin, large):
+        return True
+    if context.facts.at_most(large + 1, small + margin):
+        return False
+    raise Undecided(f"{show(small)} may or may not be below {show(large)}")
+
+
+def _as_size(value: Any) -> Any:
+    if not isinstance(value, int) and not is_symbolic(value):
+        raise Undecided(f"{show(value)} cannot be compared as a number or a size")
+    return int(value) if isinstance(value, int) else value
+
+
+def _elementwise(context: Context, holds: Operation, left: Any, right: Any) -> Any:
+    arrays = as_array(left, context.budget), as_array(right, context.budget)
+    pay_for_broadcast(*arrays, context.budget)
+    return plain(holds(*(array if array.ndim else array.item() for array in arrays)))

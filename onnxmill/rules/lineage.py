@@ -1,0 +1,75 @@
+"""Remembers which rule made each node, so that rewriting ends.
+
+A rule may match what it made, as `Relu(x)` to `Relu(Relu(x))` does. It then fires only if that is progress: the match
+takes in a node that is new to the rule, or has fewer inputs than the last. Rules that feed one another with no progress
+are found by counting generations.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import onnx_ir as ir
+
+from onnxmill.errors import LimitExceeded
+from onnxmill.rules.compiler import CompiledRule
+
+MAX_GENERATIONS = 50
+
+
+class _Family:
+    """The nodes that one rule has matched or made at one place. Families join where their places meet."""
+
+    def __init__(self) -> None:
+        self.parent: Self | None = None
+
+    def head(self) -> Self:
+        family = self
+        while family.parent is not None:
+            family.parent = family.parent.parent or family.parent
+            family = family.parent
+        return family
+
+
+@dataclass(frozen=True, slots=True)
+class _Birth:
+    rule: CompiledRule
+    replaced_operator: str
+    replaced_inputs: int
+    ancestry: tuple[CompiledRule, ...]
+    """A rule for each generation since the source's own nodes."""
+
+
+class Lineage:
+    def __init__(self) -> None:
+        self._births: dict[ir.Node, _Birth] = {}
+        self._families: dict[tuple[CompiledRule, ir.Node], _Family] = {}
+
+    def is_own_result(self, rule: CompiledRule, matched: Sequence[ir.Node]) -> bool:
+        root = matched[0]
+        if (birth := self._births.get(root)) is None or birth.rule is not rule:
+            return False
+        if root.op_type == birth.replaced_operator and len(root.inputs) < birth.replaced_inputs:
+            return False
+        families = [self._families.get((rule, node)) for node in matched]
+        return len({family and family.head() for family in families}) == 1
+
+    def record(self, rule: CompiledRule, matched: Sequence[ir.Node], made: Sequence[ir.Node]) -> None:
+        """Note a replacement that has just been made."""
+        root = matched[0]
+        gone = [self._births.get(node) for node in matched if node.graph is None]
+        ancestry = min((birth.ancestry if birth else () for birth in gone), key=len)
+        if rule not in ancestry[-1:]:
+            ancestry += (rule,)
+        if len(ancestry) > MAX_GENERATIONS:
+            names = " and ".join(sorted({repr(ancestor.name) for ancestor in ancestry[MAX_GENERATIONS // 2 :]}))
+            remedy = "Narrow one with `where`, or give each a `rewrite` step of its own."
+            raise LimitExceeded(
+                f"The rules {names} undo each other: they kept on for {MAX_GENERATIONS} rounds. {remedy}"
+            )
+        birth, family = _Birth(rule, root.op_type, len(root.inputs), ancestry), _Family()
+        for node in (*matched, *made):
+            if (earlier := self._families.get((rule, node))) and (head := earlier.head()) is not family:
+                head.parent = family
+            self._families[rule, node] = family
+        self._births.update(dict.fromkeys(made, birth))

@@ -1,0 +1,1 @@
+"""Matches a pattern at one node."""

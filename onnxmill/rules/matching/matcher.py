@@ -1,0 +1,256 @@
+"""Finds the ways in which a pattern matches at a node, or the nearest that it came."""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxmill.graph.walk import is_used
+from onnxmill.rules.evaluating.context import Context
+from onnxmill.rules.evaluating.interpreter import Interpreter
+from onnxmill.rules.evaluating.logic import same
+from onnxmill.rules.evaluating.values import Undecided, as_list, plain, show
+from onnxmill.rules.matching.attributes import NodeReader
+from onnxmill.rules.matching.search import in_turn
+from onnxmill.rules.matching.sequences import Sharing, State
+from onnxmill.rules.reading.patterns import (
+    Call,
+    Capture,
+    Choice,
+    Each,
+    Elements,
+    Item,
+    Literal,
+    Outputs,
+    Pattern,
+    Run,
+    Star,
+    Wildcard,
+)
+from onnxmill.rules.schemas import BROADCASTING, COMMUTATIVE, Operator
+
+Reason = Callable[[], str]
+"""Most reasons are never read, so each is written only on demand."""
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    nearness: tuple[int, ...]
+    node: ir.Node
+    reason: Reason
+
+
+class Matcher:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.nearest: Miss | None = None
+
+    def matches(self, pattern: Pattern | Outputs, root: ir.Node) -> Iterator[State]:
+        start = State({})
+        if isinstance(pattern, Outputs):
+            return self.node(pattern.call, root, start)
+        used = [output for output in root.outputs if is_used(output)]
+        if len(used) > 1:
+            self.miss(start, root, lambda: "several of its outputs are used: match them all, as in `*Split(x)`")
+        return self.one(pattern, used[0], root, start) if len(used) == 1 else iter(())
+
+    def miss(self, state: State, node: ir.Node, reason: Reason, stage: int = 0) -> None:
+        nearness = (stage, state.node_count, len(state.bound))
+        if self.nearest is None or nearness > self.nearest.nearness:
+            self.nearest = Miss(nearness, node, reason)
+
+    def one(self, pattern: Pattern, subject: Any, owner: ir.Node, state: State) -> Iterator[State]:
+        """Match an input or an attribute of `owner`."""
+        self.context.budget.spend_steps()
+        match pattern:
+            case Capture(name, None, optional):
+                if subject is not None or optional:
+                    yield from self.bind(name, subject, state)
+            case Call():
+                if isinstance(subject, ir.Value) and (node := subject.producer()) is not None:
+                    yield from self._output(pattern, subject, node, state)
+            case Capture(name, inner) if inner:
+                for inner_state in self.one(inner, subject, owner, state):
+                    yield from self.bind(name, subject, inner_state)
+            case Choice(options):
+                for option in options:
+                    yield from self.one(option, subject, owner, state)
+            case Literal(expression):
+                if _is_proved(self._is_literal, expression, subject, owner):
+                    yield state
+            case Elements(items):
+                if (elements := self._elements(subject)) is not None:
+                    parts = _Parts(self, elements, owner, of_inputs=False)
+                    yield from Sharing(elements, parts, self.context.budget, any_order=False).among(items, state)
+            case Wildcard():
+                yield state
+
+    def bind(self, name: str, value: Any, state: State) -> Iterator[State]:
+        if name == "_":
+            yield state
+        elif name not in state.bound:
+            yield State(state.bound | {name: value}, state.nodes, state.node_count)
+        elif _is_proved(same, self.context, state.bound[name], value):
+            yield state
+
+    def slot(self, pattern: Pattern, subject: Any, label: str, owner: ir.Node, state: State) -> Iterator[State]:
+        """Match as `one` does, and note a miss if nothing fits."""
+        found = False
+        for further in self.one(pattern, subject, owner, state):
+            found = True
+            yield further
+        if not found:
+            self.miss(state, owner, lambda: f"{label} is {self._shown(subject)}, not {_wanted(pattern, state)}")
+
+    def node(self, call: Call, node: ir.Node, state: State) -> Iterator[State]:
+        if (operator := Operator(node.domain, node.op_type)) not in call.operators:
+            return
+        state = State(state.bound, (node, state.nodes), state.node_count + 1)
+        for named in self.bind(call.operator_name or "_", operator, state):
+            inputs = _positional_inputs(call, node)
+            for further in self._inputs(call, node, inputs, named):
+                yield from self._attributes(call, node, len(inputs), further)
+
+    def _output(self, call: Call, value: ir.Value, node: ir.Node, state: State) -> Iterator[State]:
+        if (node.domain, node.op_type) not in call.operators or value.index() != (call.output or 0):
+            return iter(())
+        if call.output is None and any(map(is_used, node.outputs[1:])):
+            self.context.counted_uses = True
+            reached = state._replace(node_count=state.node_count + 1)
+            self.miss(reached, node, lambda: "its other outputs are used: write `[0]` after the call to allow it")
+            return iter(())
+        return self.node(call, node, state)
+
+    def _inputs(self, call: Call, node: ir.Node, inputs: Sequence[ir.Value | None], state: State) -> Iterator[State]:
+        any_order = not node.domain and node.op_type in COMMUTATIVE and len(inputs) > 1
+        sharing = Sharing(inputs, _Parts(self, inputs, node, of_inputs=True), self.context.budget, any_order=any_order)
+        found = False
+        for further in sharing.among(call.inputs, state):
+            found = True
+            yield further
+        if not found:
+            self.miss(state, node, lambda: f"its {len(inputs)} input(s) do not fit the pattern")
+
+    def _attributes(self, call: Call, node: ir.Node, positional: int, state: State) -> Iterator[State]:
+        if not (call.keywords or call.rest_name or node.attributes or len(node.inputs) > positional):
+            yield state
+            return
+        reader = NodeReader(self.context, node)
+        steps = [partial(self._keyword, name, pattern, reader) for name, pattern in call.keywords.items()]
+        yield from in_turn([*steps, partial(self._unlisted, call, reader, positional)], state)
+
+    def _keyword(self, name: str, pattern: Pattern, reader: NodeReader, state: State) -> Iterator[State]:
+        try:
+            value = None if isinstance(pattern, Wildcard) else reader.read(name)
+        except Undecided as undecided:
+            self.miss(state, reader.node, partial(str, undecided))
+            return iter(())
+        return self.slot(pattern, value, name, reader.node, state)
+
+    def _unlisted(self, call: Call, reader: NodeReader, positional: int, state: State) -> Iterator[State]:
+        node = reader.node
+        for index in range(positional, len(node.inputs)):
+            name = reader.signature.input(index).name if reader.signature and reader.signature.inputs else ""
+            is_keyword = reader.position(name) == index and (name in call.keywords or reader.is_default(name))
+            if node.inputs[index] is not None and not is_keyword:
+                self.miss(state, node, partial("it has an input {} that the pattern does not list".format, index))
+                return
+        if call.rest_name == "_":
+            yield state
+        elif call.rest_name:
+            yield from self.bind(call.rest_name, reader.others(call.keywords), state)
+        elif (others := reader.others(call.keywords)).unusual:
+            self.miss(state, node, lambda: f"it has {show(others)}, which the pattern does not list; add `**attrs`")
+        else:
+            yield state
+
+    def _is_literal(self, expression: ast.expr, subject: Any, owner: ir.Node) -> bool:
+        literal = Interpreter(self.context, {}, {}).evaluate(expression)
+        if isinstance(subject, ir.Value) and literal is not None:
+            if not self._acts_as_scalar(subject, owner):
+                return False
+            subject = self.context.contents(subject)
+            subject = plain(subject.reshape(())) if isinstance(subject, np.ndarray) else subject
+        return same(self.context, subject, literal)
+
+    def _acts_as_scalar(self, value: ir.Value, owner: ir.Node) -> bool:
+        """Exporters also write a scalar with a shape such as [1], which is the same where it adds no axis."""
+        shape = self.context.shape(value)
+        if not shape:
+            return True
+        if owner.domain or owner.op_type not in BROADCASTING or any(size != 1 for size in shape):
+            return False
+        others = (other for other in owner.inputs if other is not None and other is not value)
+        return any((self.context.facts.rank(other) or 0) >= len(shape) for other in others)
+
+    def _elements(self, subject: Any) -> list[Any] | None:
+        try:
+            if isinstance(subject, ir.Value):
+                subject = self.context.contents(subject)
+            return as_list(subject, self.context.budget)
+        except Undecided:
+            return None
+
+    def _shown(self, subject: Any) -> str:
+        is_small = isinstance(subject, ir.Value) and self.context.facts.rank(subject) in (0, 1)
+        known = self.context.facts.constant(subject) if is_small else None
+        return show(subject if known is None else known)
+
+
+@dataclass(slots=True)
+class _Parts:
+    matcher: Matcher
+    subjects: Sequence[Any]
+    owner: ir.Node
+    of_inputs: bool
+
+    def one(self, pattern: Pattern, index: int, state: State) -> Iterator[State]:
+        if self.of_inputs:
+            return self.matcher.slot(pattern, self.subjects[index], f"input {index}", self.owner, state)
+        return self.matcher.one(pattern, self.subjects[index], self.owner, state)
+
+    def node(self, call: Call, node: ir.Node, state: State) -> Iterator[State]:
+        return self.matcher.node(call, node, state)
+
+    def bind(self, name: str, value: Any, state: State) -> Iterator[State]:
+        return self.matcher.bind(name, value, state)
+
+
+def _is_proved(test: Callable[..., bool], *arguments: Any) -> bool:
+    try:
+        return test(*arguments)
+    except Undecided:
+        return False
+
+
+def _positional_inputs(call: Call, node: ir.Node) -> list[ir.Value | None]:
+    """Return the inputs that the pattern lists by place. Inputs left off the end are absent ones."""
+    inputs = list(node.inputs)
+    while inputs and inputs[-1] is None:
+        inputs.pop()
+    single = sum(not isinstance(item, Run) for item in call.inputs)
+    inputs += [None] * (single - len(inputs))
+    return inputs if single < len(call.inputs) else inputs[:single]
+
+
+def _wanted(pattern: Item, state: State) -> str:
+    match pattern:
+        case Capture(name, None):
+            return f"{name}, which is {show(state.bound[name])}" if name in state.bound else name
+        case Capture(_, inner) if inner:
+            return _wanted(inner, state)
+        case Call(operators, output=output):
+            return f"{'' if output is None else f'output {output} '}from {' or '.join(map(str, operators))}"
+        case Choice(options):
+            return " or ".join(_wanted(option, state) for option in options)
+        case Elements(items):
+            return f"[{','.join(_wanted(item, state) for item in items)}]"
+        case Literal(expression):
+            return ast.unparse(expression)
+        case Star() | Each():
+            return "..."
+    return "_"

@@ -1,0 +1,1 @@
+"""Reads and checks the text of a rule. It needs no model."""

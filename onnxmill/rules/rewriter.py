@@ -1,0 +1,120 @@
+"""Applies rules to a model until none fires."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx_ir as ir
+
+from onnxmill.errors import Error
+from onnxmill.graph.editor import Editor
+from onnxmill.graph.walk import describe_node, graphs_within, subgraphs
+from onnxmill.rules.attempt import Firing, attempt
+from onnxmill.rules.budget import Budget
+from onnxmill.rules.compiler import CompiledRule
+from onnxmill.rules.evaluating.context import Context
+from onnxmill.rules.lineage import Lineage
+from onnxmill.rules.matching.matcher import Miss
+from onnxmill.rules.outcome import NearMiss, RuleOutcome
+from onnxmill.rules.reading.patterns import depth_of, root_operators
+from onnxmill.rules.worklist import Worklist, in_order
+from onnxmill.shapes.analysis import Analysis
+
+MOST_MATCHES_LISTED = 20
+MOST_MISSES_LISTED = 5
+
+
+def apply_rules(rules: Sequence[CompiledRule], facts: Analysis, editor: Editor) -> list[RuleOutcome]:
+    """Rewrite the editor's model, in every scope, and say what became of each rule.
+
+    At a node, the first rule that fits is the one that fires. The editor must report its new nodes to `facts`.
+    """
+    rewriter = _Rewriter(rules, facts, editor)
+    with np.errstate(all="ignore"):  # a rule's arithmetic gives infinities, as the model's own would
+        rewriter.run()
+        return [rewriter.tallies[rule].outcome(rule) for rule in rules]
+
+
+@dataclass
+class _Tally:
+    matches: int = 0
+    matched: list[str] = field(default_factory=list)
+    misses: dict[ir.Node, Miss] = field(default_factory=dict)
+    skipped: str | None = None
+
+    def add(self, root: ir.Node, result: Firing | Miss | None) -> None:
+        self.misses.pop(root, None)
+        if isinstance(result, Miss):
+            self.misses[root] = result
+        elif result:
+            self.matches += 1
+            if self.matches <= MOST_MATCHES_LISTED:
+                self.matched.append(describe_node(root))
+
+    def outcome(self, rule: CompiledRule) -> RuleOutcome:
+        remaining = [(root, miss) for root, miss in self.misses.items() if root.graph is not None]
+        nearest = heapq.nlargest(MOST_MISSES_LISTED, remaining, key=lambda entry: entry[1].nearness)
+        return RuleOutcome(
+            name=rule.name,
+            pack=rule.pack,
+            matches=self.matches,
+            matched=self.matched,
+            misses=[
+                NearMiss(node=describe_node(root), reason=f"at {describe_node(miss.node)}, {miss.reason()}")
+                for root, miss in nearest
+            ],
+            skipped=self.skipped,
+        )
+
+
+class _Rewriter:
+    def __init__(self, rules: Sequence[CompiledRule], facts: Analysis, editor: Editor) -> None:
+        self.tallies = {rule: _Tally() for rule in rules}
+        self._editor = editor
+        self._lineage = Lineage()
+        self._by_root: dict[tuple[str, str], list[CompiledRule]] = defaultdict(list)
+        for rule in rules:
+            for operator in root_operators(rule.pattern):
+                self._by_root[operator].append(rule)
+        owners: list[ir.Model | ir.Function] = [editor.model, *editor.model.functions.values()]
+        nodes = [node for owner in owners for node in in_order(owner.graph)]
+        self._worklist = Worklist(nodes, reach=max((depth_of(rule.pattern) for rule in rules), default=0))
+        budget = Budget(len(nodes))
+        self._contexts: dict[ir.Graph | None, Context] = {}
+        for owner in owners:
+            context = Context(editor.model, facts, budget, owner.opset_imports)
+            self._contexts |= dict.fromkeys(graphs_within(owner.graph), context)
+            self._note_skipped(context)
+
+    def run(self) -> None:
+        for node in self._worklist:
+            for rule in self._by_root.get((node.domain, node.op_type), ()):
+                if self._fires(rule, node, self._contexts[node.graph]):
+                    break
+
+    def _note_skipped(self, context: Context) -> None:
+        for rule, tally in self.tallies.items():
+            if (opsets := rule.spec.opsets) and not opsets.admits(context.opset()):
+                limits = ", ".join(f"{key}: {limit}" for key, limit in opsets.model_dump(exclude_none=True).items())
+                tally.skipped = f"opset {context.opset()} is outside the rule's opsets ({limits})"
+
+    def _fires(self, rule: CompiledRule, root: ir.Node, context: Context) -> bool:
+        if rule.spec.opsets and not rule.spec.opsets.admits(context.opset()):
+            return False
+        readers, context.counted_uses = root.successors(), False
+        try:
+            result = attempt(context, self._editor, self._lineage, rule, root)
+        except Error as error:
+            message = f"Rule {rule.name!r}, at {describe_node(root)}: {error.message}"
+            raise type(error)(message, details={"rule": rule.name}) from None
+        self.tallies[rule].add(root, result)
+        if isinstance(result, Firing):
+            self._lineage.record(rule, result.matched, result.made)
+            self._worklist.note_change(result.made, readers)
+            for subgraph in (subgraph for node in result.made for subgraph in subgraphs(node)):
+                self._contexts |= dict.fromkeys(graphs_within(subgraph), context)
+        elif context.counted_uses:
+            self._worklist.wait(root)
+        return isinstance(result, Firing)

@@ -1,0 +1,132 @@
+"""What the standard says of an operator, in the form that rules need."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import onnx
+import onnx_ir as ir
+from onnx.defs import OpSchema
+
+from onnxmill.errors import suggest
+
+COMMUTATIVE = frozenset(
+    {"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"}
+)
+BROADCASTING = COMMUTATIVE | {"Div", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Pow", "Sub", "Where"}
+
+_ELEMENT_TYPES = {f"tensor({dtype.name.lower()})": dtype for dtype in ir.DataType}
+
+
+class Operator(NamedTuple):
+    domain: str
+    name: str
+
+    @classmethod
+    def named(cls, dotted: str) -> Self:
+        domain, _, name = dotted.rpartition(".")
+        return cls("" if domain == "ai.onnx" else domain, name)
+
+    def __str__(self) -> str:
+        return f"{self.domain}.{self.name}" if self.domain else self.name
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type_name: str
+    """Parameters of one operator that share this, such as `T`, share their type."""
+    dtypes: frozenset[ir.DataType]
+    required: bool
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An operator at one opset."""
+
+    schema: OpSchema
+    inputs: tuple[Parameter, ...]
+    positions: Mapping[str, int]
+    """The places of the inputs that a keyword may name: all but the first."""
+    attributes: Mapping[str, ir.AttributeType]
+    required: tuple[str, ...]
+    defaults: Mapping[str, ir.Attr]
+
+    def input(self, index: int) -> Parameter:
+        """Return the parameter at this place. A variadic one fills every place after its own."""
+        return self.inputs[min(index, len(self.inputs) - 1)]
+
+
+@functools.cache
+def _history() -> Mapping[Operator, list[OpSchema]]:
+    versions = defaultdict(list)
+    for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
+        versions[Operator(schema.domain, schema.name)].append(schema)
+    return dict(versions)
+
+
+@functools.cache
+def _standard_domains() -> frozenset[str]:
+    return frozenset(operator.domain for operator in _history())
+
+
+def versions_of(operator: Operator) -> list[OpSchema]:
+    """Return the operator's schemas, oldest first; none for a domain that the standard does not define."""
+    return _history().get(operator, [])
+
+
+def operator_fault(operator: Operator) -> str | None:
+    """Say what is wrong with the name, if its domain is one whose operators are all known."""
+    if operator.domain not in _standard_domains() or versions_of(operator):
+        return None
+    hint = suggest(str(operator), sorted(map(str, _history())))
+    return f"unknown operator {str(operator)!r}.{hint} Another domain's is written like `com.microsoft.FastGelu`."
+
+
+def keyword_fault(operator: Operator, keyword: str) -> str | None:
+    """Say what is wrong with the keyword, if the operator has it at no opset."""
+    versions = versions_of(operator)
+    known = {name for schema in versions for name in schema.attributes}
+    known |= {formal.name for schema in versions for formal in schema.inputs[1:] if formal.name.islower()}
+    if not versions or keyword in known:
+        return None
+    hint = suggest(keyword, sorted(known)) or (f" It has: {', '.join(sorted(known))}." if known else "")
+    return f"{operator} has no attribute {keyword!r}.{hint}"
+
+
+def arity_fault(operator: Operator, inputs: int, *, or_more: bool) -> str | None:
+    """Say what is wrong with the number of inputs, if it fits at no opset."""
+    if not (versions := versions_of(operator)):
+        return None
+    least, most = min(schema.min_input for schema in versions), max(schema.max_input for schema in versions)
+    if inputs > most:
+        return f"{operator} takes at most {most} input(s), not {inputs}. Attributes are written `name=value`."
+    return f"{operator} takes at least {least} input(s), not {inputs}." if inputs < least and not or_more else None
+
+
+@functools.lru_cache(maxsize=4096)
+def signature_of(operator: Operator, opset: int) -> Signature | None:
+    schema = next((schema for schema in reversed(versions_of(operator)) if schema.since_version <= opset), None)
+    if schema is None:
+        return None
+    attributes: Mapping[str, Any] = dict(sorted(schema.attributes.items()))
+    return Signature(
+        schema,
+        tuple(_parameter(formal) for formal in schema.inputs),
+        {formal.name: index for index, formal in enumerate(schema.inputs) if index},
+        {name: ir.AttributeType(int(formal.type)) for name, formal in attributes.items()},
+        tuple(name for name, formal in attributes.items() if formal.required),
+        {
+            name: ir.serde.deserialize_attribute(a.default_value)
+            for name, a in attributes.items()
+            if a.default_value.type
+        },
+    )
+
+
+def _parameter(formal: OpSchema.FormalParameter) -> Parameter:
+    dtypes = frozenset(_ELEMENT_TYPES[name] for name in formal.types if name in _ELEMENT_TYPES)
+    required = formal.option != OpSchema.FormalParameterOption.Optional
+    return Parameter(formal.name, formal.type_str if formal.is_homogeneous else "", dtypes, required)
