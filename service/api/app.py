@@ -1,0 +1,43 @@
+"""Puts the routes together, and serves them."""
+
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+
+from service.api import health, jobs, uploads
+from service.api.limits import BodyLimit
+from service.api.problems import add_problem_handlers, problems
+from service.api.waiting import Watcher
+from service.context import Service
+from service.jobs import tables as job_tables
+
+V1_ROUTERS = (
+    jobs.router,
+    uploads.router,
+)
+SHUTDOWN_SECONDS = 3
+"""How long requests under way may take to end. A long poll is then cut, and its client asks again."""
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="onnxmill",
+        version=version("onnxmill"),
+        summary="A job publishes a model that does what its source did, or fails and says why.",
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.state.admin_key = service.settings.admin_key()
+    app.state.job_watcher = Watcher(service.database, job_tables.jobs)
+    app.add_middleware(BodyLimit)
+    add_problem_handlers(app)
+    for router in V1_ROUTERS:
+        app.include_router(router, prefix="/v1", responses=problems(401, 403, 422, 503))
+    app.include_router(health.router)
+    return app
+
+
+def serve(service: Service, host: str, port: int) -> None:
+    uvicorn.run(create_app(service), host=host, port=port, log_config=None, timeout_graceful_shutdown=SHUTDOWN_SECONDS)

@@ -1,0 +1,1 @@
+"""The `onnxmill` command: one module for each group of commands."""

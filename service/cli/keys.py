@@ -1,0 +1,78 @@
+"""`onnxmill keys`. It works on the database, so it needs the service's settings and no key."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from service.cli.serving import PANEL, Data, settings_for
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True, rich_help_panel=PANEL)
+
+Name = Annotated[str, typer.Argument(help="The key's name, which each of its jobs records.")]
+
+
+class RoleName(StrEnum):
+    read = "read"
+    submit = "submit"
+    admin = "admin"
+
+
+@contextmanager
+def _transaction(data: Path | None) -> Iterator["Connection"]:
+    from service.database.schema import open_database
+
+    with open_database(settings_for(data)).write() as connection:
+        yield connection
+
+
+@app.command(epilog="Example: onnxmill keys create search-ci --role submit --prefix s3://zoo/search/")
+def create(
+    name: Name,
+    role: Annotated[RoleName, typer.Option(help="What the key may do.")] = RoleName.submit,
+    prefix: Annotated[list[str] | None, typer.Option(help="Confine the key to this prefix. Repeat for more.")] = None,
+    data: Data = None,
+) -> None:
+    """Make a key and print it. Only its hash is kept, so it cannot be shown again."""
+    from service.access.keys import create_key
+
+    with _transaction(data) as connection:
+        secret = create_key(connection, name, role.value, prefix or [])
+    typer.echo(secret)
+
+
+@app.command("list", epilog="Example: onnxmill keys list --json")
+def list_all(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False, data: Data = None) -> None:
+    """List the keys, without their secrets."""
+    import pydantic_core
+    from rich.console import Console
+    from rich.table import Table
+
+    from service.access.keys import list_keys
+
+    with _transaction(data) as connection:
+        keys = list_keys(connection)
+    if as_json:
+        typer.echo(pydantic_core.to_json(keys))
+        return
+    table = Table("Name", "Role", "Prefixes", "Made", "Revoked", box=None)
+    for key in keys:
+        revoked = f"{key.revoked_at:%Y-%m-%d}" if key.revoked_at else ""
+        table.add_row(key.name, key.role, "\n".join(key.prefixes or ["all"]), f"{key.created_at:%Y-%m-%d}", revoked)
+    Console(markup=False, emoji=False).print(table)
+
+
+@app.command(epilog="Example: onnxmill keys revoke search-ci")
+def revoke(name: Name, data: Data = None) -> None:
+    """Refuse a key from now on. Jobs that it has already sent still run."""
+    from service.access.keys import revoke_key
+
+    with _transaction(data) as connection:
+        revoke_key(connection, name)
+    typer.echo(f"The key {name!r} is revoked.")

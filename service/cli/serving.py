@@ -1,0 +1,81 @@
+"""The commands that run the service."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from service.settings import Settings
+
+PANEL = "Run the service"
+
+app = typer.Typer()
+
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
+Data = Annotated[
+    Path | None,
+    typer.Option(show_default=".onnxmill", file_okay=False, help="The folder for what no setting puts elsewhere."),
+]
+
+
+class QueueName(StrEnum):
+    default = "default"
+    large = "large"
+
+
+def settings_for(data: Path | None = None) -> "Settings":
+    """Read the settings. `--data` goes through the environment, so that the processes we start see it too."""
+    from service.settings import load_settings
+
+    if data:
+        os.environ["ONNXMILL_DATA"] = str(data)
+    return load_settings()
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: onnxmill up --port 8080 --workers 4")
+def up(
+    port: Port = 8000,
+    data: Data = None,
+    workers: Annotated[int, typer.Option(min=1, help="How many jobs run at once.")] = 2,
+) -> None:
+    """Run the API and a worker on this machine. With no settings, it needs no other server."""
+    from service.local import running_locally
+
+    with running_locally(settings_for(data), port, workers) as local:
+        typer.echo(f"onnxmill is serving at {local.url}. Ctrl-C stops it.")
+        typer.echo(f"Its key is in {local.key_source}.")
+        local.wait()
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: onnxmill api --host 0.0.0.0")
+def api(host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1", port: Port = 8000) -> None:
+    """Serve the HTTP API."""
+    from service.api.app import serve
+    from service.context import start_process
+
+    serve(start_process(settings_for()), host, port)
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: onnxmill worker --concurrency 1 --queue large")
+def worker(
+    concurrency: Annotated[int, typer.Option(min=1, help="How many jobs run at once.")] = 2,
+    queue: Annotated[
+        list[QueueName] | None, typer.Option(show_default="both", help="Take jobs only from this queue.")
+    ] = None,
+) -> None:
+    """Run jobs. SIGTERM lets those under way end, or hands them back."""
+    # The service never imports the workers. -P keeps the current folder's own `workers/` off the path.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "workers", str(concurrency), *(queue or QueueName)])
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: ONNXMILL_DATABASE_URL=postgresql://... onnxmill migrate")
+def migrate(data: Data = None) -> None:
+    """Bring the database to this release's schema, and make the store's bucket or folder if it is missing."""
+    from service.context import prepare
+
+    prepare(settings_for(data))
+    typer.echo("The database and the store are ready.")

@@ -1,0 +1,60 @@
+"""Brings a database to this release's schema, and refuses one that is at another."""
+
+import importlib
+from importlib.resources import files
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, MetaData, func, select
+
+from service.database.columns import metadata
+from service.database.connections import Database
+from service.errors import InvalidSettings
+from service.settings import Settings
+
+PACKAGES_WITH_TABLES = (
+    "service.access",
+    "service.jobs",
+    "service.provenance",
+    "service.stores",
+)
+MIGRATION_LOCK = int.from_bytes(b"onnxmill")
+
+
+def declared_tables() -> MetaData:
+    for package in PACKAGES_WITH_TABLES:
+        importlib.import_module(f"{package}.tables")
+    return metadata
+
+
+def alembic_config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+    return config
+
+
+def migrate(database: Database) -> None:
+    """Safe to run again, and from several hosts at once."""
+    with database.write() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+        if not _is_current(connection):
+            command.upgrade(alembic_config(connection), "head")
+
+
+def open_database(settings: Settings) -> Database:
+    database = Database(settings.database_address)
+    with database.read() as connection:
+        if not _is_current(connection):
+            raise InvalidSettings("The database's schema is older than this release's. Run `onnxmill migrate` first.")
+    return database
+
+
+def _is_current(connection: Connection) -> bool:
+    scripts = ScriptDirectory.from_config(alembic_config(connection))
+    revision = MigrationContext.configure(connection).get_current_revision()
+    if revision and revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise InvalidSettings(f"The database has the schema {revision!r} of a newer release. Upgrade onnxmill.")
+    return revision == scripts.get_current_head()

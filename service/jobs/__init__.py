@@ -1,0 +1,1 @@
+"""A job in SQL: how it is accepted, found, claimed and ended."""

@@ -1,0 +1,89 @@
+"""Finds the jobs that a caller may see."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+
+from service.access.callers import Permissions, column_within
+from service.errors import InvalidRequest, NotFound
+from service.jobs.schemas import ONE_LINE, Job, Page, ShortText, State
+from service.jobs.tables import job_labels, jobs, pipeline_documents
+from service.provenance.tables import provenance
+from service.stores.uris import MAX_URI_BYTES, Uri
+
+MAX_PAGE_SIZE = 500
+
+_RESULT_COLUMNS = ("result_digest", "source_digest", "result_files", "copied_files", "cached", "report")
+_JOBS = select(
+    jobs, pipeline_documents.c.document.label("pipeline"), *(provenance.c[name] for name in _RESULT_COLUMNS)
+).select_from(jobs.join(pipeline_documents).outerjoin(provenance, provenance.c.job_id == jobs.c.id))
+_JOB_BY_ID = _JOBS.where(jobs.c.id == bindparam("job_id"))
+
+
+class Paging(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    limit: int = Field(50, ge=1, le=MAX_PAGE_SIZE)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$")
+    """The `next` of the page before."""
+
+
+class JobFilter(Paging):
+    state: State | None = None
+    source: str | None = Field(None, max_length=MAX_URI_BYTES)
+    """A source's URI, or a prefix if it ends with a slash."""
+    label: list[Annotated[str, Field(pattern=r"^[^=\x00-\x1f]+=" + ONE_LINE[1:])]] = Field([], max_length=8)
+    """`name=value`. Given more than once, all must hold."""
+    batch: ShortText | None = None
+    """A batch's id."""
+
+
+def visible_to(permissions: Permissions) -> ColumnElement[bool]:
+    return permissions.sees(jobs.c.source, jobs.c.destination) | (jobs.c.submitted_by == permissions.caller.name)
+
+
+def get_job(connection: Connection, permissions: Permissions, job_id: str) -> Job:
+    # Polling is the hot path, and building a statement costs more than running it.
+    query = _JOB_BY_ID if permissions.caller.prefixes is None else _JOB_BY_ID.where(visible_to(permissions))
+    if job_id.isalnum() and (row := connection.execute(query, {"job_id": job_id}).first()):
+        return _as_job(row)
+    raise NotFound(f"There is no job {job_id!r} that this key may see.")
+
+
+def list_jobs(connection: Connection, permissions: Permissions, wanted: JobFilter) -> Page[Job]:
+    """Return the newest first."""
+    query, number = _JOBS.where(visible_to(permissions)), jobs.c.number
+    for label in wanted.label:
+        # Ordering by the label's own index reads only a page of it.
+        labelled = job_labels.alias()
+        number = labelled.c.job_number
+        query = query.join(labelled, (number == jobs.c.number) & (labelled.c.label == label))
+    if wanted.state:
+        query = query.where(jobs.c.state == wanted.state)
+    if wanted.source:
+        query = query.where(_has_source(wanted.source))
+    if wanted.batch:
+        query = query.where(jobs.c.batch_id == wanted.batch)
+    if wanted.cursor:
+        query = query.where(number < int(wanted.cursor))
+    rows = connection.execute(query.order_by(number.desc()).limit(wanted.limit + 1)).all()
+    page = rows[: wanted.limit]
+    return Page(items=[_as_job(row) for row in page], next=str(page[-1].number) if len(rows) > len(page) else None)
+
+
+def _has_source(source: str) -> ColumnElement[bool]:
+    try:
+        uri = Uri.parse(source)
+    except ValueError as error:
+        raise InvalidRequest(f"source: {error}") from None
+    return column_within(jobs.c.source, [uri]) if source.endswith("/") else jobs.c.source == str(uri)
+
+
+def _as_job(row: Row[*tuple[Any, ...]]) -> Job:
+    fields = row._asdict()
+    result = None
+    if row.result_digest:
+        files = row.result_files + row.copied_files
+        result = {**fields, "uri": row.destination, "digest": row.result_digest, "files": files}
+    return Job.model_validate({**fields, **row.options, "timeline": row.timeline or [], "result": result})

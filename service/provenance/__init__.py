@@ -1,0 +1,1 @@
+"""The record of where each result came from."""

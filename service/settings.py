@@ -1,0 +1,87 @@
+"""The `ONNXMILL_` environment variables. With none set, everything lives in one local folder."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from service.errors import InvalidSettings
+from service.stores.uris import Prefix, Uri
+
+ENV_PREFIX = "ONNXMILL_"
+
+
+def split_commas(items: object) -> object:
+    return [item.strip() for item in items.split(",") if item.strip()] if isinstance(items, str) else items
+
+
+Prefixes = Annotated[list[Prefix], NoDecode, BeforeValidator(split_commas)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+class Settings(BaseSettings):
+    """Each setting is described in docs/settings.md."""
+
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True)
+
+    data: Folder = Path(".onnxmill")
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+    store: Prefix | None = None
+    scratch: Folder | None = None
+
+    api_key: SecretStr | None = None
+    allow_read: Prefixes = []
+    allow_write: Prefixes = []
+
+    lease_seconds: float = Field(30, ge=1)
+    stop_with_stdin: bool = False
+    drain_seconds: float = Field(20, ge=0)
+    max_crashes: int = Field(3, ge=1)
+    timeout_seconds: float = Field(3600, gt=0)
+    job_memory: ByteSize | None = None
+    large_model_size: ByteSize = ByteSize(2 * 2**30)
+
+    max_upload_size: ByteSize = ByteSize(64 * 2**30)
+    max_queued_jobs: int = Field(10_000, ge=1)
+
+    log_format: Literal["json", "text"] = "json"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+    @property
+    def database_address(self) -> str:
+        return self.database_url.get_secret_value() if self.database_url else f"sqlite:///{self.data}/onnxmill.db"
+
+    @property
+    def broker_address(self) -> str:
+        return self.broker_url.get_secret_value() if self.broker_url else f"sqla+sqlite:///{self.data}/broker.db"
+
+    @property
+    def store_uri(self) -> Uri:
+        return Uri.parse(self.store) if self.store else Uri.of_path(self.data / "store")
+
+    @property
+    def scratch_folder(self) -> Path:
+        return self.scratch or self.data / "scratch"
+
+    @property
+    def key_file(self) -> Path:
+        """Where `onnxmill up` keeps the key that it generates."""
+        return self.data / "api-key"
+
+    def admin_key(self) -> str | None:
+        if self.api_key:
+            return self.api_key.get_secret_value().strip()
+        return self.key_file.read_text().strip() if self.key_file.exists() else None
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        lines = [
+            f"{ENV_PREFIX}{str(problem['loc'][0]).upper()}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
+        ]
+        raise InvalidSettings("\n".join(lines)) from None

@@ -1,0 +1,21 @@
+"""Finds the source or the store that serves a URI."""
+
+from service.errors import InvalidRequest
+from service.stores.contract import Source, Store
+from service.stores.folder import FolderStore
+from service.stores.s3 import S3Store
+from service.stores.uris import Uri
+
+SOURCES: dict[str, Source] = {"s3": S3Store(), "file": FolderStore()}
+"""One for each scheme in `uris.OPENINGS`."""
+
+
+def source_for(uri: Uri) -> Source:
+    return SOURCES[uri.scheme]
+
+
+def store_for(uri: Uri) -> Store:
+    store = source_for(uri)
+    if not isinstance(store, Store):
+        raise InvalidRequest(f"{uri} can only be read. A destination is an s3:// or a file:// URI.")
+    return store
