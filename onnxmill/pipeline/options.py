@@ -25,9 +25,10 @@ class Options(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, fields: object) -> object:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in fields if isinstance(fields, Mapping) else ():
-            if key not in cls.model_fields:
-                hint = suggest(str(key), cls.model_fields) or f" The keys are: {', '.join(cls.model_fields)}."
+            if key not in known:
+                hint = suggest(str(key), known) or f" The keys are: {', '.join(known)}."
                 raise ValueError(f"unknown key {key!r}.{hint}")
         return fields
 
