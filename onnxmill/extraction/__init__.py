@@ -1,0 +1,1 @@
+"""Cuts a sub-graph out of a model."""
