@@ -1,0 +1,1 @@
+"""Renames, fixes and frees the axes of a model."""
