@@ -50,6 +50,7 @@ def check_proto(proto: onnx.ModelProto, file_name: str) -> None:
             raise LimitExceeded(TOO_DEEP)
         if nodes > MAX_NODES:
             raise LimitExceeded(f"The model has more than the limit of {MAX_NODES:,} nodes.")
+    for scope, _ in scopes(proto):
         for attribute in attributes(scope):
             _check_attribute(attribute)
     for tensor in tensors(proto):
