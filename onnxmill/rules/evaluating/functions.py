@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.graph.walk import operator_name
 from onnxmill.rules.budget import check_integer_bits
 from onnxmill.rules.evaluating.arithmetic import Operation, calculate, pay_for_broadcast
 from onnxmill.rules.evaluating.context import Context
@@ -105,6 +106,14 @@ def _lossless(context: Context, source: Any, target: Any, /) -> bool:
 def _uses(context: Context, x: Any, /) -> int:
     context.counted_uses = True
     return len(as_tensor(x).uses()) + int(x.is_graph_output())
+
+
+@function
+def _readers(context: Context, x: Any, /) -> list[str]:
+    context.counted_uses = True
+    nodes = as_tensor(x).consumers()
+    context.budget.spend_steps(len(nodes))
+    return [*map(operator_name, nodes), *["output"] * x.is_graph_output()]
 
 
 @function
@@ -208,12 +217,12 @@ def _prod(context: Context, items: Any, /) -> Any:
 
 @function
 def _min(context: Context, first: Any, /, *others: Any) -> Any:
-    return _extreme(context, np.min, [first, *others] if others else first)
+    return _extreme(context, min, [first, *others] if others else first)
 
 
 @function
 def _max(context: Context, first: Any, /, *others: Any) -> Any:
-    return _extreme(context, np.max, [first, *others] if others else first)
+    return _extreme(context, max, [first, *others] if others else first)
 
 
 @function
@@ -277,8 +286,11 @@ def _fold(context: Context, operation: Operation, items: Any, start: int) -> Any
     return functools.reduce(lambda total, term: calculate(operation, total, term, context.budget), terms, start)
 
 
-def _extreme(context: Context, pick: Callable[[Array], Any], numbers: Any) -> Any:
-    return plain(pick(_paid_for(context, numbers)))
+def _extreme(context: Context, pick: Callable[[Iterable[Any]], Any], numbers: Any) -> Any:
+    if isinstance(numbers, list):
+        return pick(map(_as_number, as_list(numbers, context.budget)))
+    array = _paid_for(context, numbers)
+    return pick(map(plain, (array.min(), array.max())))
 
 
 def _as_number(value: Any) -> Any:

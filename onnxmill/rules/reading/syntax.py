@@ -27,9 +27,9 @@ class Source:
         if stray := _STRAY.search(self._line):
             problem = f"{stray[0]!r} cannot stand in a rule." if stray[0] else "put a space before this word."
             raise self._fault_at(stray.start(), problem)
-        starred = self._line.startswith("*")
+        starred = self._line.startswith("*")  # Python allows this only inside brackets
         try:
-            tree = ast.parse(f"{self._line}," if starred else self._line, mode="eval").body
+            tree = ast.parse(f"({self._line[1:]})" if starred else self._line, mode="eval").body
         except SyntaxError as error:
             if "too many nested" in error.msg:
                 raise self.too_deep() from None
@@ -37,10 +37,8 @@ class Source:
             raise self._fault_at((error.offset or len(self._line) + 1) - 1, f"{error.msg}. {hint}") from None
         except (RecursionError, MemoryError):  # how the parser reports that its own stack is full
             raise self.too_deep() from None
-        if starred and isinstance(tree, ast.Tuple) and len(tree.elts) == 1:
-            tree = tree.elts[0]
         self._check_size(tree, 1)
-        return tree
+        return ast.copy_location(ast.Starred(tree, ast.Load()), tree) if starred else tree
 
     def fault(self, node: ast.expr | ast.keyword, problem: str) -> InvalidPipeline:
         return self._fault_at(len(self._line.encode()[: node.col_offset].decode()), problem)

@@ -1,0 +1,173 @@
+# Joins several nodes into one. A match whose inner values are used elsewhere is skipped, since it would save nothing.
+
+# Into Conv. New weights are new tensors, so large ones that are shared are left alone rather than copied.
+
+# The star asks for all outputs: before opset 14, a second one meant training.
+- name: batch-norm-into-conv
+  match: "*BatchNormalization(Conv(x, w, b | None, **attrs), gamma, beta, mean, variance, epsilon=e, momentum=_)"
+  let:
+    scale: value(gamma) / sqrt(value(variance) + e)
+    weights: const(value(w) * reshape(scale, [-1] + [1] * (rank(w) - 1)), like=w)
+    bias: const(((value(b) if b else 0) - value(mean)) * scale + value(beta), like=w)
+  where: &foldable_batch_norm >
+    all(is_const(c) for c in [w, gamma, beta, mean, variance]) and (not b or is_const(b)) and rank(gamma) == 1
+    and (uses(w) == 1 or size(w) <= 65536)
+  shared: skip
+  replace: "[Conv(x, weights, bias, **attrs)]"
+
+- name: batch-norm-into-conv-transpose
+  match: >
+    *BatchNormalization(ConvTranspose(x, w, b | None, group=1, **attrs), gamma, beta, mean, variance, epsilon=e, momentum=_)
+  let:
+    scale: value(gamma) / sqrt(value(variance) + e)
+    weights: const(value(w) * reshape(scale, [-1] + [1] * (rank(w) - 2)), like=w)
+    bias: const(((value(b) if b else 0) - value(mean)) * scale + value(beta), like=w)
+  where: *foldable_batch_norm
+  shared: skip
+  replace: "[ConvTranspose(x, weights, bias, **attrs)]"
+
+- name: mul-into-conv
+  match: Mul(Conv(x, w, b | None, **attrs), c)
+  let:
+    per_channel: &per_channel >
+      rank(c) <= rank(w) and (size(c) == 1 or shape(c)[1 - rank(w):] == [shape(w)[0]] + [1] * (rank(w) - 2)
+      and size(c) == shape(w)[0])
+    weights: const(value(w) * reshape(value(c), [-1] + [1] * (rank(w) - 1)), like=w)
+  where: is_const(c) and per_channel and is_const(w) and (not b or is_const(b)) and (uses(w) == 1 or size(w) <= 65536)
+  shared: skip
+  replace: Conv(x, weights, const(value(b) * reshape(value(c), [-1]), like=w) if b else None, **attrs)
+
+- name: add-into-conv
+  match: Add(Conv(x, w, b | None, **attrs), c)
+  let:
+    per_channel: *per_channel
+    bias: value(b) if b else full([shape(w)[0]], 0)
+  where: is_const(c) and per_channel and (not b or is_const(b))
+  shared: skip
+  replace: Conv(x, w, const(bias + reshape(value(c), [-1]), like=c), **attrs)
+
+- name: pad-into-conv
+  match: >
+    Conv(Pad(x, pads=pads, constant_value=0 | [0]), w, b | None, pads=own, auto_pad="NOTSET" | "VALID", **attrs)
+  let:
+    half: len(pads) // 2
+    spatial: pads[2:half] + pads[half + 2:]
+  where: pads[:2] + pads[half:half + 2] == [0, 0, 0, 0] and min(spatial) >= 0
+  shared: skip
+  replace: Conv(x, w, b, pads=[pad + (own[i] if own else 0) for i, pad in enumerate(spatial)], **attrs)
+
+# Into Gemm, whose third input may be broadcast to the product, but not the other way.
+
+- name: matmul-add-into-gemm
+  match: (y := Add((product := MatMul(a, b)), c))
+  where: rank(a) == 2 and rank(b) == 2 and is_float(a) and shape(y) == shape(product)
+  opsets: {min: 7}
+  shared: skip
+  replace: Gemm(a, b, c)
+
+# Normalizations. These operators compute in float32, so float64 is left as it is spelled.
+# The core is fused first, with a scale of ones. The scale and the bias then join it.
+
+- name: layer-norm
+  match: >
+    Div(Sub(x, (mean := ReduceMean(x, axes=axes))),
+        Sqrt(Add(ReduceMean(Pow(Sub(x, mean), 2) | Mul(Sub(x, mean), Sub(x, mean)), axes=axes), e)))
+    | Mul(Sub(x, (mean := ReduceMean(x, axes=axes))),
+          Reciprocal(Sqrt(Add(ReduceMean(Pow(Sub(x, mean), 2) | Mul(Sub(x, mean), Sub(x, mean)), axes=axes), e))))
+  let: &normalized
+    sizes: shape(x)[-len(axes):]
+  where: &normalizes_last_axes >
+    dtype(x) in ["float32", "float16"] and sorted(axes) == range(rank(x) - len(axes), rank(x)) and len(axes) > 0
+    and is_static(sizes) and 0 not in sizes and is_const(e) and size(e) == 1 and rank(e) <= rank(x)
+  opsets: {min: 17}
+  shared: skip
+  replace: LayerNormalization(x, const(full(sizes, 1), like=x), axis=-len(axes), epsilon=float(value(e)))
+
+# As Keras spells it: x * k + (beta - mean * k), where k = gamma / deviation.
+- name: layer-norm-with-folded-scale
+  match: >
+    Add(Mul(x, (k := Mul(gamma, Reciprocal(Sqrt(Add(e, ReduceMean(
+          Pow(Sub(x, (mean := ReduceMean(x, axes=axes))), 2)
+          | Mul(Sub(x, (mean := ReduceMean(x, axes=axes))), Sub(x, mean)), axes=axes))))))),
+        Sub(beta, Mul(mean, k)))
+  let: *normalized
+  where: *normalizes_last_axes
+  opsets: {min: 17}
+  shared: skip
+  replace: >
+    Add(Mul(LayerNormalization(x, const(full(sizes, 1), like=x), axis=-len(axes), epsilon=float(value(e))), gamma), beta)
+
+- name: rms-norm
+  match: >
+    Div(x, Sqrt(Add(ReduceMean(Pow(x, 2) | Mul(x, x), axes=axes), e)))
+    | Mul(x, Reciprocal(Sqrt(Add(ReduceMean(Pow(x, 2) | Mul(x, x), axes=axes), e)))
+             | Div(1, Sqrt(Add(ReduceMean(Pow(x, 2) | Mul(x, x), axes=axes), e)))
+             | Pow(Add(ReduceMean(Pow(x, 2) | Mul(x, x), axes=axes), e), -0.5))
+  let: *normalized
+  where: *normalizes_last_axes
+  opsets: {min: 23}
+  shared: skip
+  replace: RMSNormalization(x, const(full(sizes, 1), like=x), axis=-len(axes), epsilon=float(value(e)))
+
+- name: scale-into-norm
+  match: Mul((norm := LayerNormalization | RMSNormalization)(x, scale, **attrs), c)
+  let: &fitted
+    fits: rank(scale) <= rank(c) <= rank(x) and shape(c) == [1] * (rank(c) - rank(scale)) + shape(scale)
+    fitted: c if rank(c) == rank(scale) else const(reshape(value(c), shape(scale)), like=c)
+  where: fits and value(scale) == 1
+  shared: skip
+  replace: norm(x, fitted, **attrs)
+
+- name: bias-into-layer-norm
+  match: Add(LayerNormalization(x, scale, **attrs), c)
+  let: *fitted
+  where: fits
+  shared: skip
+  replace: LayerNormalization(x, scale, fitted, **attrs)
+
+# Activations. Exporters multiply the three factors of Gelu in any order.
+
+- name: gelu
+  match: >
+    (y := Mul(Mul(x, Add(Erf(Div(x, divisor) | Mul(x, factor)), 1)), 0.5)
+        | Div(Mul(x, Add(Erf(Div(x, divisor) | Mul(x, factor)), 1)), 2)
+        | Mul(Mul(x, 0.5), Add(Erf(Div(x, divisor) | Mul(x, factor)), 1))
+        | Mul(x, Mul(0.5, Add(Erf(Div(x, divisor) | Mul(x, factor)), 1))))
+  where: >
+    dtype(x) in ["float32", "float16"] and shape(y) == shape(x)
+    and (close(value(divisor), sqrt(2)) if divisor else close(value(factor), sqrt(0.5)))
+  opsets: {min: 20}
+  shared: skip
+  replace: Gelu(x)
+
+- name: gelu-by-tanh
+  match: >
+    (y := Mul(Mul(x, Add(Tanh(Mul(Add(x, Mul(Pow(x, 3) | Mul(Mul(x, x), x), cubic)), slope)), 1)), 0.5)
+        | Mul(Mul(x, 0.5), Add(Tanh(Mul(Add(x, Mul(Pow(x, 3) | Mul(Mul(x, x), x), cubic)), slope)), 1))
+        | Mul(x, Mul(0.5, Add(Tanh(Mul(Add(x, Mul(Pow(x, 3) | Mul(Mul(x, x), x), cubic)), slope)), 1))))
+  where: >
+    dtype(x) in ["float32", "float16"] and shape(y) == shape(x)
+    and close(value(cubic), 0.044715) and close(value(slope), 0.7978845608)
+  opsets: {min: 20}
+  shared: skip
+  replace: Gelu(x, approximate="tanh")
+
+- name: hard-sigmoid
+  match: Div(Clip(Add(x, 3), min=0, max=6), 6) | Mul(Clip(Add(x, 3), min=0, max=6), 1 / 6)
+  where: dtype(x) in ["float32", "float16"]
+  shared: skip
+  replace: HardSigmoid(x, alpha=1 / 6, beta=0.5)
+
+# This halves the nodes at any opset. From opset 14, the next rule finishes the job.
+- name: hard-sigmoid-gate
+  match: Div(Mul(x, Clip(Add(x, 3), min=0, max=6)), 6) | Mul(Mul(x, Clip(Add(x, 3), min=0, max=6)), 1 / 6)
+  where: dtype(x) in ["float32", "float16"]
+  shared: skip
+  replace: Mul(x, HardSigmoid(x, alpha=1 / 6, beta=0.5))
+
+- name: hard-swish
+  match: Mul(x, HardSigmoid(x, alpha=alpha, beta=0.5))
+  where: dtype(x) in ["float32", "float16"] and close(alpha, 1 / 6)
+  opsets: {min: 14}
+  shared: skip
+  replace: HardSwish(x)
