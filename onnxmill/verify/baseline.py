@@ -1,0 +1,75 @@
+"""Runs the source, to learn what the result must do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxmill.verify.history import Leg
+from onnxmill.verify.inputs.given import Given
+from onnxmill.verify.inputs.layout import Layout
+from onnxmill.verify.inputs.search import NoTrial, Search, Trial
+from onnxmill.verify.protos import declared_dims
+from onnxmill.verify.reference import from_the_cut, upstream
+from onnxmill.verify.runtime import RunFailed, Session, Values
+from onnxmill.verify.scope import Scope
+from onnxmill.verify.snapshot import Snapshot
+
+
+@dataclass
+class Baseline:
+    scope: Scope
+    layout: Layout
+    trials: list[Trial]
+    """Their outputs include the values at the cut of an extracted part."""
+    is_informative: bool
+    warnings: list[str]
+
+
+def run_source(source: Snapshot, result: Scope, leg: Leg, given: Given) -> Baseline:
+    """Raise `RunFailed` or `NoTrial` if the source cannot be run."""
+    if not leg.extracted:
+        return _search(Scope.main(source), result, leg, given)
+    scope = upstream(source, result)
+    part = from_the_cut(scope, result)
+    if part is not None and not given.names.isdisjoint(set(result.inputs) - set(scope.inputs)):
+        return _search(part, result, leg, given)
+    try:
+        return _search(scope, result, leg, given)
+    except (RunFailed, NoTrial) as error:
+        if part is None or part.inputs == scope.inputs:
+            raise
+        warning = f"The part was fed made-up values, since the source could not supply its own at the cut ({error})."
+    baseline = _search(part, result, leg, given)
+    baseline.warnings.append(warning)
+    return baseline
+
+
+def _search(scope: Scope, result: Scope, leg: Leg, given: Given) -> Baseline:
+    later = {name: result.declared[name] for name in result.inputs}
+    layout = Layout.of({name: scope.declared[name] for name in scope.inputs}, leg, later)
+    cut = [name for name in result.inputs if name not in scope.inputs]
+    computed = [name for name in dict.fromkeys(scope.outputs + cut) if name not in scope.inputs]
+    session = Session(scope.slice(layout.types, computed)) if computed else None
+
+    def run(feed: Values) -> Values:
+        outputs = {name: feed[name] for name in scope.outputs if name in feed} | (session.run(feed) if session else {})
+        for name in cut:
+            if name in leg.narrowed and not _fits(outputs[name], result, name):
+                raise _Unfit(f"{name!r} came out with shape {list(outputs[name].shape)}, which the part does not take")
+        return outputs
+
+    search = Search(scope, layout, given, run)
+    trials = search.trials()
+    return Baseline(scope, layout, trials, search.is_informative(trials), [])
+
+
+class _Unfit(RunFailed):
+    def __init__(self, reason: str) -> None:
+        super().__init__(ValueError(reason))
+
+
+def _fits(value: object, result: Scope, name: str) -> bool:
+    dims = declared_dims(result.declared[name])
+    if dims is None or not isinstance(value, np.ndarray) or len(dims) != value.ndim:
+        return True
+    return all(dim == size for dim, size in zip(dims, value.shape, strict=True) if isinstance(dim, int))

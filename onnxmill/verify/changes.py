@@ -1,0 +1,195 @@
+"""Finds the regions in which two graphs differ, by comparing them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import onnx
+
+from onnxmill.verify.fingerprints import Digests, Fingerprints
+from onnxmill.verify.history import Culprit, Leg
+from onnxmill.verify.inlining import made_in_function
+from onnxmill.verify.protos import bodies, declared_dims, first_output
+from onnxmill.verify.scope import Scope
+
+_CONTROL_FLOW = ("If", "Loop", "Scan")
+
+
+@dataclass(eq=False)
+class Region:
+    """Nodes of the result that must turn the source's own values into one more of the source's values."""
+
+    source_name: str
+    result_name: str
+    nodes: list[int]
+    """Indexes in the result. There are none where nodes were only removed."""
+    reads: list[str]
+    source_reads: list[str]
+    """What the source computes the same value from."""
+    culprit: Culprit | None
+
+    @property
+    def is_approximate(self) -> bool:
+        return bool(self.culprit and self.culprit.origin and self.culprit.origin.approximate)
+
+    @property
+    def needs(self) -> list[str]:
+        return [self.source_name, *self.reads, *self.source_reads]
+
+
+@dataclass(eq=False)
+class Nest:
+    """An If, Loop or Scan node that both graphs have, whose sub-graphs are compared in their turn."""
+
+    node: onnx.NodeProto
+    """The source's."""
+    inner: dict[str, "Changes"]
+    wholes: list[Region] = field(default_factory=list)
+    """The node as one region, for a loop that runs too long to be followed to its end."""
+
+    @property
+    def needs(self) -> list[str]:
+        names = [name for name in self.node.input if name]
+        for attribute, changes in self.inner.items():
+            own = {value.name for value in bodies(self.node)[attribute].input}
+            names += [name for name in changes.source.inputs if name not in own]
+        return names + [name for region in self.wholes for name in region.needs]
+
+
+class Changes:
+    """How a graph of the result differs from the source's. Values with one name are taken to be equal, and put to it.
+
+    With `everything`, unchanged nodes count as regions too.
+    """
+
+    def __init__(
+        self,
+        source: Scope,
+        result: Scope,
+        leg: Leg,
+        digests: Digests,
+        *,
+        outputs: Sequence[tuple[str, str]] = (),
+        everything: bool = False,
+    ) -> None:
+        self.source, self.result, self.leg = source, result, leg
+        self.paired = source.varying & result.varying
+        self.regions: list[Region] = []
+        self.nests: list[Nest] = []
+        self.altered_weights: list[str] = []
+        self._digests, self._everything = digests, everything
+        self._old, self._new = Fingerprints(source, digests), Fingerprints(result, digests)
+        self._claimed: set[tuple[str, str]] = set()
+        live = result.needed_for(result.outputs)
+        self._live = {*result.inputs, *result.outputs, *(name for index in live for name in result.reads[index])}
+        for name in sorted(source.varying & result.static & self._live):
+            self._claim(name, name)
+        for index in live:
+            self._compare(result.nodes[index])
+        for old, new in outputs:
+            if self._old.value(old) != self._new.value(new):
+                self._claim(old, new)
+
+    @cached_property
+    def redeclared(self) -> list[str]:
+        """The values of which the result says more than the source did, or something else."""
+        unsaid = onnx.TypeProto()
+        return [
+            name
+            for name, kind in self.result.declared.items()
+            if name in self._live and name in self.result.varying and declared_dims(kind) is not None
+            if kind != self.source.declared.get(name, unsaid)
+        ]
+
+    def within(self) -> Iterator["Changes"]:
+        yield self
+        for nest in self.nests:
+            for inner in nest.inner.values():
+                yield from inner.within()
+
+    def _compare(self, node: onnx.NodeProto) -> None:
+        for place, name in enumerate(node.output):
+            if name not in self.paired or name not in self._live:
+                continue
+            if name not in self.source.producers:
+                self._claim(name, name)
+                continue
+            old = self.source.nodes[self.source.producers[name]]
+            is_alike = self._old.operation(old) == self._new.operation(node) and old.output[place] == name
+            has_same_inputs = self._old.inputs(old) == self._new.inputs(node)
+            if node.op_type == old.op_type and node.op_type in _CONTROL_FLOW:
+                self._compare_bodies(old, node, is_same_call=is_alike and has_same_inputs and old.output == node.output)
+                return
+            if is_alike and not has_same_inputs and self._maker(node) is None:
+                self._compare_inputs(old, node)
+            if self._everything or not is_alike or self._old.node(old) != self._new.node(node):
+                self._claim(name, name)
+
+    def _compare_inputs(self, old: onnx.NodeProto, new: onnx.NodeProto) -> None:
+        """No step owns up to this node, so what it reads now was put forward as equal to what it read before."""
+        for before, after in zip(old.input, new.input, strict=False):
+            if self._old.value(before) == self._new.value(after):
+                continue
+            if before in self.source.varying and before not in self.result.producers and after in self.paired:
+                self._claim(before, after)
+            is_stored = self.source.constant(before) is not None and self.result.constant(after) is not None
+            if before == after and is_stored and after not in self.leg.culprits and not made_in_function(new):
+                self.altered_weights.append(after)
+
+    def _compare_bodies(self, old: onnx.NodeProto, new: onnx.NodeProto, *, is_same_call: bool) -> None:
+        nest = Nest(old, {})
+        for attribute, old_body in bodies(old).items():
+            new_body = bodies(new)[attribute]
+            if [value.name for value in old_body.input] != [value.name for value in new_body.input]:
+                is_same_call = False
+                continue
+            source, result = self.source.enter(old_body, self.source.varying), self.result.enter(new_body, self.paired)
+            source = replace(source, inputs=list(dict.fromkeys(source.inputs + result.inputs)))
+            outputs = list(zip(source.outputs, result.outputs, strict=True)) if is_same_call else []
+            inner = Changes(source, result, self.leg, self._digests, outputs=outputs, everything=self._everything)
+            if inner.regions or inner.nests or inner.redeclared or inner.altered_weights:
+                nest.inner[attribute] = inner
+        names = [name for name in new.output if name in self.paired]
+        if not is_same_call:
+            for name in names:
+                self._claim(name, name)
+        elif new.op_type != "If" and any(c.regions for inner in nest.inner.values() for c in inner.within()):
+            is_exact = not any(r.is_approximate for c in nest.inner["body"].within() for r in c.regions)
+            nest.wholes = [self._region(name, name) for name in names if is_exact]
+        if nest.inner:
+            self.nests.append(nest)
+
+    def _claim(self, source_name: str, result_name: str) -> None:
+        if (source_name, result_name) not in self._claimed:
+            self._claimed.add((source_name, result_name))
+            self.regions.append(self._region(source_name, result_name))
+
+    def _region(self, source_name: str, result_name: str) -> Region:
+        is_computed = source_name == result_name or result_name not in self.paired
+        nodes = self.nodes_behind(self.result, result_name) if is_computed else []
+        reads = self.result.reads_of(nodes, [] if nodes else [result_name], self.paired)
+        old_nodes = self.nodes_behind(self.source, source_name)
+        source_reads = self.source.reads_of(old_nodes, [], self.paired)
+        suspects = [self._maker(self.result.nodes[index]) for index in reversed(nodes)]
+        suspects += [self._maker(self.source.nodes[index]) for index in reversed(old_nodes)]
+        return Region(source_name, result_name, nodes, reads, source_reads, self._likeliest(suspects, result_name))
+
+    def nodes_behind(self, scope: Scope, name: str) -> list[int]:
+        """Return the nodes that compute a value from the nearest values that both graphs have."""
+        if name not in scope.producers:
+            return []
+        index = scope.producers[name]
+        return [*scope.needed_for(scope.reads[index], self.paired), index]
+
+    def _maker(self, node: onnx.NodeProto) -> Culprit | None:
+        return self.leg.culprits.get(made_in_function(node) or first_output(node))
+
+    def _likeliest(self, suspects: list[Culprit | None], name: str) -> Culprit | None:
+        """Prefer a change that was approximate on purpose, then a user's rule, then any that has a name."""
+        known = [suspect for suspect in suspects if suspect is not None and suspect.step != "extract"]
+        fallback = self.leg.culprits.get(name) or self.leg.rewired.get(name) or self.leg.last_of("convert_opset")
+        return max(
+            known,
+            key=lambda c: (bool(c.origin and c.origin.approximate), c.step == "rewrite", c.origin is not None),
+            default=fallback,
+        )

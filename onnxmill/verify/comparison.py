@@ -1,0 +1,139 @@
+"""Decides whether two values agree, to a tolerance that follows their element type and scale."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+_RTOL = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+_COARSEST_RTOL = 0.25
+_OUTPUT_MARGIN = {"float64": 10, "float32": 10, "float16": 2, "bfloat16": 2}
+_LEAST_MASK = 9e3
+_MASK_TO_DATA = 50
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element may be off by `atol + rtol * |expected|`. None stands for the default."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    whole_model: bool = False
+    """Rounding adds up over a whole model, so its outputs get more room than one region's."""
+
+    @property
+    def is_default(self) -> bool:
+        return self.rtol is None and self.atol is None
+
+    def allowed(self, expected: Array, dtype: np.dtype[Any]) -> Array:
+        margin = _OUTPUT_MARGIN.get(dtype.name, 1) if self.whole_model else 1
+        rtol = _RTOL.get(dtype.name, _COARSEST_RTOL) * margin if self.rtol is None else self.rtol
+        atol = rtol * _scale(expected) if self.atol is None else self.atol
+        return np.asarray(atol + rtol * np.abs(expected))
+
+
+@dataclass(frozen=True)
+class Difference:
+    text: str
+    """Completes a sentence that starts with the tensor's name."""
+    absolute: float | None = None
+    relative: float | None = None
+    is_tolerated: bool = False
+
+    @property
+    def facts(self) -> dict[str, float | None]:
+        return {"absolute": self.absolute, "relative": self.relative}
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return "float" in dtype.name or dtype.kind == "c"
+
+
+def agree(got: Any, want: Any, tolerance: Tolerance, slack: Array | float = 0) -> bool:
+    found = difference(got, want, tolerance, slack)
+    return found is None or found.is_tolerated
+
+
+def difference(got: Any, want: Any, tolerance: Tolerance, slack: Array | float = 0) -> Difference | None:
+    """Return None if the values are equal. `slack` is further room for each element."""
+    if isinstance(want, np.ndarray) and isinstance(got, np.ndarray):
+        return _tensor_difference(got, want, tolerance, slack)
+    if type(got) is not type(want):
+        return Difference("is another kind of value than the source's")
+    if isinstance(want, dict):
+        if got.keys() != want.keys():
+            return Difference("has other keys than the source's")
+        return _tensor_difference(_map_values(got), _map_values(want), tolerance, 0)
+    if want is not None and len(got) != len(want):
+        return Difference(f"has {len(got)} items where the source's has {len(want)}")
+    return worst([difference(*items, tolerance) for items in zip(got or (), want or (), strict=True)])
+
+
+def worst(differences: list[Difference | None]) -> Difference | None:
+    found = [difference for difference in differences if difference is not None]
+    return max(found, key=lambda d: (not d.is_tolerated, d.relative is None, d.relative or 0), default=None)
+
+
+def arrays_in(value: Any) -> Iterator[Array]:
+    """Yield a tensor itself, or the contents of a sequence or map."""
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, dict):
+        yield _map_values(value)
+    else:
+        for item in value or ():
+            yield from arrays_in(item)
+
+
+def is_void(value: Any) -> bool:
+    """Say whether the value has no finite element, so that agreeing with it proves nothing."""
+    return not any(a.size and (not is_float(a.dtype) or np.isfinite(a).any()) for a in arrays_in(value))
+
+
+def has_nan(value: Any) -> bool:
+    return any(is_float(array.dtype) and np.isnan(array).any() for array in arrays_in(value))
+
+
+def _map_values(mapping: dict[Any, Any]) -> Array:
+    values = np.array([mapping[key] for key in sorted(mapping)])
+    return values.astype(np.float32) if values.dtype.kind == "f" else values
+
+
+def _tensor_difference(got: Array, want: Array, tolerance: Tolerance, slack: Array | float) -> Difference | None:
+    if got.dtype != want.dtype:
+        return Difference(f"is {got.dtype.name} where the source's is {want.dtype.name}")
+    if got.shape != want.shape:
+        return Difference(f"has shape {list(got.shape)} where the source's has {list(want.shape)}")
+    if np.array_equal(got, want):
+        return None
+    unequal = got != want
+    if want.dtype.kind in "OSU":
+        return Difference(f"differs from the source's in {unequal.sum()} of {want.size} strings")
+    with np.errstate(all="ignore"):
+        wide = np.complex128 if want.dtype.kind == "c" else np.float64
+        actual, expected = got.astype(wide), want.astype(wide)
+        unequal &= ~(np.isnan(actual) & np.isnan(expected))
+        if not unequal.any():
+            return None
+        gap = np.where(unequal, np.abs(actual - expected), 0)
+        if not np.isfinite(gap).all():
+            return Difference(f"and the source's disagree on {(~np.isfinite(gap)).sum()} elements that are not finite")
+        allowed = slack + (tolerance.allowed(expected, want.dtype) if is_float(want.dtype) else 0)
+        beyond = int((unequal & ((gap > allowed) | (allowed == 0))).sum())
+        norm = _scale(expected) * want.size**0.5
+        relative = float(np.linalg.norm(gap.ravel()) / norm) if norm else np.inf
+    text = f"differs from the source's by up to {gap.max():.3g}, in {beyond} of {want.size} elements"
+    return Difference(text, float(gap.max()), relative if np.isfinite(relative) else None, is_tolerated=not beyond)
+
+
+def _scale(values: Array) -> float:
+    """Return the root mean square, leaving out the huge negative numbers that stand for "masked"."""
+    data = values[np.isfinite(values)]
+    if data.size and data.dtype.kind == "f":
+        data = data[data > -max(_LEAST_MASK, _MASK_TO_DATA * data.max())]
+    largest = np.abs(data).max(initial=0)
+    return float(largest * np.sqrt(np.mean(np.abs(data / largest) ** 2))) if largest else 0.0

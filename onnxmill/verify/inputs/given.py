@@ -1,0 +1,159 @@
+"""The sizes, values and samples that the pipeline gives, checked against a model's inputs."""
+
+import zipfile
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnxmill.errors import InvalidPipeline, LimitExceeded, UnknownName, listing, suggest
+from onnxmill.verify.comparison import Array, is_float
+from onnxmill.verify.history import Leg
+from onnxmill.verify.inputs.layout import Layout
+from onnxmill.verify.options import InputOptions, VerifyOptions
+from onnxmill.verify.protos import declared_dims, required_inputs
+from onnxmill.verify.snapshot import Snapshot
+
+MAX_SAMPLE_BYTES = 2**30
+"""For all the samples together, unpacked."""
+
+_HOW_TO_SAVE = "Save one array for each input, as in numpy.savez(path, input_ids=ids)."
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    arrays: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Given:
+    axis_sizes: dict[str, list[int]]
+    inputs: dict[str, InputOptions]
+    samples: list[Sample]
+
+    @staticmethod
+    def of(options: VerifyOptions, models: Sequence[Snapshot], legs: Sequence[Leg]) -> "Given":
+        """Read the samples, and refuse a name that no input or axis has had."""
+        given = Given(options.axis_sizes, options.inputs, _read_samples(options.samples))
+        inputs = [value for model in models for value in model.proto.graph.input]
+        names = [value.name for value in inputs] + [name for leg in legs for name in leg.tensor_names]
+        axes = [name for leg in legs for name in (*leg.axis_names, *leg.axis_names.values(), *leg.fixed)]
+        for value in (value for model in models for value in required_inputs(model.proto.graph)):
+            dims = enumerate(declared_dims(value.type) or ())
+            axes += [dim or f"{value.name}[{axis}]" for axis, dim in dims if not isinstance(dim, int)]
+        _require_known(given.axis_sizes, axes, "verify.axis_sizes", "dynamic axis")
+        _require_known(given.inputs, names, "verify.inputs", "input")
+        for sample in given.samples:
+            _require_known(sample.arrays, names, f"The sample {sample.name!r}", "input")
+        return given
+
+    def __bool__(self) -> bool:
+        return bool(self.axis_sizes or self.inputs or self.samples)
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.inputs, *(name for sample in self.samples for name in sample.arrays)}
+
+    def renamed(self, tensors: Mapping[str, str], axes: Mapping[str, str]) -> "Given":
+        return Given(
+            {axes.get(name, name): sizes for name, sizes in self.axis_sizes.items()},
+            {tensors.get(name, name): options for name, options in self.inputs.items()},
+            [
+                Sample(s.name, {tensors.get(name, name): array for name, array in s.arrays.items()})
+                for s in self.samples
+            ],
+        )
+
+
+def _require_known(names: Collection[str], known: list[str], place: str, kind: str) -> None:
+    for name in names:
+        if name not in known:
+            hint = suggest(name, set(known)) or f" It has: {listing(map(repr, dict.fromkeys(known))) or 'none'}."
+            raise UnknownName(f"{place} names {name!r}, but the model has no such {kind}.{hint}")
+
+
+def _read_samples(paths: list[str]) -> list[Sample]:
+    samples, room = [], MAX_SAMPLE_BYTES
+    for path in map(Path, paths):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                room -= sum(member.file_size for member in archive.infolist())
+                if room < 0:
+                    raise LimitExceeded(
+                        f"The samples hold over {MAX_SAMPLE_BYTES:,} bytes. Give fewer or smaller ones."
+                    )
+                arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in archive.namelist()}
+        except OSError as error:
+            raise InvalidPipeline(f"Cannot read the sample {path.name!r}: {error.strerror}.") from None
+        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError) as error:
+            raise InvalidPipeline(
+                f"The sample {path.name!r} is not an .npz file of plain arrays: {error}. {_HOW_TO_SAVE}"
+            ) from None
+        samples.append(Sample(path.name, arrays))
+    return samples
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(name) as member:
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def literal(name: str, options: InputOptions, layout: Layout) -> Array:
+    """Return an input's `value` in its type."""
+    try:
+        array = np.array(options.value)
+    except ValueError:
+        raise InvalidPipeline(f"verify.inputs gives {name!r} lists of unequal lengths.") from None
+    return converted(array, name, layout, "verify.inputs")
+
+
+def between(name: str, options: InputOptions, layout: Layout, shape: tuple[int, ...], random: Any) -> Array:
+    """Draw an input's values from its `low` to its `high`."""
+    bounds = np.array([options.low, options.high])
+    if is_float(_dtype(name, layout, "verify.inputs")):
+        return converted(np.asarray(random.uniform(*bounds, shape)), name, layout, "verify.inputs")
+    low, high = map(int, np.ceil(bounds))
+    if not -(2**63) <= low < high <= 2**63:
+        raise InvalidPipeline(f"verify.inputs gives {name!r} a range with no integer that it can take.")
+    converted(np.array([low, high - 1]), name, layout, "verify.inputs")
+    return converted(np.asarray(random.integers(low, high, shape)), name, layout, "verify.inputs")
+
+
+def converted(array: Array, name: str, layout: Layout, place: str) -> Array:
+    """Give the array the input's type, if that loses no more than a float's last digits."""
+    dtype = _dtype(name, layout, place)
+    if dtype.kind == "O" and array.dtype.kind in "SU":
+        return (np.strings.decode(array, errors="replace") if array.dtype.kind == "S" else array).astype(object)
+    if dtype.kind != "O" and array.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            cast = array.astype(dtype)
+        if is_float(dtype) or np.array_equal(cast, array):
+            return cast
+    wanted = "strings" if dtype.kind == "O" else dtype.name
+    raise InvalidPipeline(f"{place} gives {name!r} values that do not fit its type: it takes {wanted}.")
+
+
+def _dtype(name: str, layout: Layout, place: str) -> np.dtype[Any]:
+    kind = layout.types[name]
+    element = kind.tensor_type.elem_type or kind.optional_type.elem_type.tensor_type.elem_type
+    if not element:
+        raise InvalidPipeline(f"{place} gives values to {name!r}, which is not a tensor. Leave it out.")
+    return onnx.helper.tensor_dtype_to_np_dtype(element)
+
+
+def sizes_given(arrays: Mapping[str, Array], layout: Layout, place: str) -> dict[str, int]:
+    """Return the sizes that these arrays give to the axes."""
+    sizes: dict[str, int] = {}
+    for name, array in arrays.items():
+        own = layout.sizes_of(name, array.shape)
+        if own is None:
+            raise InvalidPipeline(
+                f"{place} gives {name!r} the shape {list(array.shape)}, but it takes {layout.describe(name)}."
+            )
+        sizes |= own
+    return sizes

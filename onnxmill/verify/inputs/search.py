@@ -1,0 +1,239 @@
+"""Searches for trials: inputs on which a model runs, at several sizes, and that its outputs respond to."""
+
+import itertools
+import math
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from onnxmill.errors import InvalidPipeline, LimitExceeded, listing
+from onnxmill.verify.comparison import Tolerance, agree, arrays_in, has_nan, is_float, is_void
+from onnxmill.verify.evidence import TrialSummary
+from onnxmill.verify.failure import describe_trial
+from onnxmill.verify.inputs.drawing import Draw, Style
+from onnxmill.verify.inputs.given import Given, Sample, between, converted, literal, sizes_given
+from onnxmill.verify.inputs.layout import Layout
+from onnxmill.verify.inputs.relations import forced_sizes
+from onnxmill.verify.inputs.roles import Roles
+from onnxmill.verify.inputs.sizing import Guess, Sizes, Sizing
+from onnxmill.verify.runtime import RunFailed, Values
+from onnxmill.verify.scope import Scope
+
+MAX_INPUT_ELEMENTS = 2**26
+"""For all the inputs of one trial."""
+MAX_SEARCH_SECONDS = 120
+"""For each trial. It bounds only the attempts that fail."""
+
+_TRIALS = 3
+_MOST_TRIALS = 8
+_SCALES = (1, 3, 0.3)
+_PROBING_SCALES = (1, 10, 0.01, 100, 1000, 1, 0.1, 10)
+_MOST_GUESSED_ELEMENTS = 2**23
+_DEFAULT_LENGTH = 2
+_MOST_GUESSED_RANK = 5
+
+
+@dataclass
+class Trial:
+    summary: TrialSummary
+    feed: Values
+    outputs: Values
+
+
+class NoTrial(Exception):
+    """The model ran on none of the inputs that were tried."""
+
+
+class Search:
+    """`run` runs the model, and raises `RunFailed` to refuse the inputs."""
+
+    def __init__(self, scope: Scope, layout: Layout, given: Given, run: Callable[[Values], Values]) -> None:
+        self._scope, self._layout, self._run = scope, layout, run
+        self._all_roles = Roles(scope)
+        self._roles = {name: self._all_roles.of(name) for name in layout.types}
+        self._ranges = {name: options for name, options in given.inputs.items() if name in layout.types}
+        self._literals = {name: literal(name, o, layout) for name, o in self._ranges.items() if o.value is not None}
+        self._samples = [sample for sample in given.samples if not layout.types.keys().isdisjoint(sample.arrays)]
+        self._asked = {layout.labels[name]: sizes for name, sizes in given.axis_sizes.items() if name in layout.labels}
+        self._forced = cache(lambda: forced_sizes(scope, self._layout))
+        self._last: Guess | None = None
+        self._first_error: str | None = None
+
+    def trials(self) -> list[Trial]:
+        trials = [self._sampled(sample, seed) for seed, sample in enumerate(self._samples)]
+        has_enough = len(trials) > 1 and (not self._layout.axes or len(distinct_sizes(trials)) > 1)
+        for number in range(0 if has_enough and not self._asked else self._count()):
+            trial = self.find(number, self._pinned(number))
+            if trial is not None:
+                trials.append(trial)
+            elif self._asked or (self._ranges and not trials):
+                raise InvalidPipeline(
+                    f"The source does not run with what `verify` gives it ({self._first_error}). "
+                    "Change verify.axis_sizes or verify.inputs."
+                )
+            elif not number:
+                break
+        if not trials:
+            raise NoTrial(self._first_error)
+        return trials + self._probe(trials)
+
+    def is_informative(self, trials: list[Trial]) -> bool:
+        """Say whether the outputs hold something, and follow the inputs wherever they could."""
+        full = [trial for trial in trials if not all(is_void(trial.outputs[name]) for name in self._scope.outputs)]
+        if not full or not self._all_roles.reach(self._scope.outputs) or self._literals.keys() == self._roles.keys():
+            return bool(full)
+        pairs = itertools.combinations(full, 2)
+        return any(_vary(a.outputs[name], b.outputs[name]) for a, b in pairs for name in self._scope.outputs)
+
+    def find(self, number: int, pinned: Sizes) -> Trial | None:
+        """Return a trial that runs, if possible one whose outputs are free of NaN."""
+        self._first_error, deadline = None, time.monotonic() + MAX_SEARCH_SECONDS
+        scale = _SCALES[number % len(_SCALES)]
+        for guess, sizes in self._proposals(number, pinned):
+            if time.monotonic() > deadline:
+                break
+            attempts = filter(None, (self._attempt(number, sizes, style, scale) for style in self._styles()))
+            if (trial := next(attempts, None)) is None:
+                continue
+            self._last = guess if self._last is None or guess.formulas != self._last.formulas else self._last
+            if any(map(has_nan, trial.outputs.values())):
+                plain = self._attempt(number, sizes, "plain", 1)
+                return plain if plain and not any(map(has_nan, plain.outputs.values())) else trial
+            return trial
+        return None
+
+    def _count(self) -> int:
+        switches = [len(role.tested) + 1 for role in self._roles.values()]
+        wanted = _TRIALS if self._layout.axes else _TRIALS - 1
+        if self._asked and self._asked.keys() >= set(self._layout.axes):
+            wanted = _TRIALS - 1
+        return max(wanted, min(max(switches, default=0), _MOST_TRIALS), *map(len, self._asked.values()))
+
+    def _pinned(self, number: int) -> Sizes:
+        asked = {axis: sizes[number % len(sizes)] for axis, sizes in self._asked.items()}
+        shaped = {name: array for name, array in self._literals.items() if array.ndim}
+        settled = sizes_given(shaped, self._layout, "verify.inputs") | self._layout.pinned
+        for axis, size in asked.items():
+            if settled.get(axis, size) != size:
+                raise InvalidPipeline(
+                    f"verify.axis_sizes asks for {axis!r} at {size}, but the pipeline fixes it at {settled[axis]}."
+                )
+        pinned = asked | settled
+        if self._elements(dict.fromkeys(self._layout.axes, 1) | pinned) > MAX_INPUT_ELEMENTS and asked:
+            raise LimitExceeded(f"verify.axis_sizes calls for inputs of over {MAX_INPUT_ELEMENTS:,} elements.")
+        return pinned
+
+    def _elements(self, sizes: Sizes) -> int:
+        return sum(math.prod(self._layout.shape(name, sizes)) for name in self._layout.dims)
+
+    def _proposals(self, number: int, pinned: Sizes) -> Iterator[tuple[Guess, Sizes]]:
+        is_windowed = any(
+            role.is_windowed and not role.tables and any(isinstance(dim, str) for dim in self._layout.dims[name][1:])
+            for name, role in self._roles.items()
+        )
+        for layout in self._layouts():
+            self._layout = layout
+            proposals = Sizing(layout, is_windowed=is_windowed, forced=self._forced).proposals(
+                number, self._last, pinned
+            )
+            for place, (guess, sizes) in enumerate(proposals):
+                least = self._elements(dict.fromkeys(sizes, 1) | pinned)
+                if self._elements(sizes) <= (max(_MOST_GUESSED_ELEMENTS, 4 * least) if place else MAX_INPUT_ELEMENTS):
+                    yield guess, sizes
+
+    def _layouts(self) -> Iterator[Layout]:
+        """Where inputs declare no shape, go on to other ranks."""
+        layout = self._layout
+        yield layout
+        for rank in range(_MOST_GUESSED_RANK) if layout.unranked and self._last is None else ():
+            guessed = {name: [f"{name}[{axis}]" for axis in range(rank)] for name in layout.unranked}
+            yield replace(layout, dims={name: list(guessed.get(name, dims)) for name, dims in layout.dims.items()})
+
+    def _styles(self) -> list[Style]:
+        """A model cannot refuse floats for their values, unless they decide sizes."""
+        is_plain_float = [
+            kind.tensor_type.elem_type == 1 and not self._roles[name].decides_sizes
+            for name, kind in self._layout.types.items()
+        ]
+        return ["varied"] if all(is_plain_float) else ["varied", "plain", "zeros"]
+
+    def _attempt(self, seed: int, sizes: Sizes, style: Style, scale: float) -> Trial | None:
+        summary, feed = TrialSummary(sizes=sizes, seed=seed), self.feed(seed, sizes, style, scale)
+        try:
+            return Trial(summary, feed, self._run(feed))
+        except RunFailed as error:
+            if error.out_of_memory and self._first_error is None:
+                raise
+            self._first_error = self._first_error or f"{describe_trial(summary)}: {error}"
+            return None
+
+    def feed(self, seed: int, sizes: Sizes, style: Style = "varied", scale: float = 1) -> Values:
+        layout, feed = self._layout, {}
+        shapes = {name: layout.shape(name, sizes) for name in layout.dims}
+        inner = [sizes[dim] for dims in layout.dims.values() for dim in dims[1:] if isinstance(dim, str)]
+        inner = inner or [shape[1] for shape in shapes.values() if len(shape) > 1] or list(sizes.values())
+        for name, kind in layout.types.items():
+            random = np.random.default_rng([seed, zlib.crc32(name.encode())])
+            if name in self._literals:
+                value = self._literals[name]
+                feed[name] = value if value.ndim else np.full(shapes[name], value, value.dtype)
+            elif name in self._ranges:
+                feed[name] = between(name, self._ranges[name], layout, shapes[name], random)
+            else:
+                draw = Draw(random, seed, style, scale, min(inner, default=_DEFAULT_LENGTH))
+                feed[name] = draw.value(kind, shapes[name], self._roles[name])
+        return feed
+
+    def _sampled(self, sample: Sample, seed: int) -> Trial:
+        layout, place = self._layout, f"The sample {sample.name!r}"
+        arrays = {name: converted(a, name, layout, place) for name, a in sample.arrays.items() if name in layout.types}
+        sizes = sizes_given(arrays, layout, place)
+        lacking = [name for name in layout.types if name not in arrays and name not in self._ranges]
+        if lacking:
+            raise InvalidPipeline(f"{place} lacks {listing(map(repr, lacking))}. Add it there or to verify.inputs.")
+        feed = self.feed(seed, dict.fromkeys(layout.axes, 1) | self._pinned(0) | sizes) | arrays
+        try:
+            return Trial(TrialSummary(sizes=sizes, seed=seed, sample=sample.name), feed, self._run(feed))
+        except RunFailed as error:
+            if error.out_of_memory:
+                raise
+            raise InvalidPipeline(f"The source does not run on the sample {sample.name!r}: {error}.") from None
+
+    def _probe(self, trials: list[Trial]) -> list[Trial]:
+        """If the outputs have not moved yet, look for inputs, much larger or smaller, that move them."""
+        if self.is_informative(trials) or trials[-1].summary.sample:
+            return []
+        sizes, found = (
+            max((trial.summary.sizes for trial in trials if not trial.summary.sample), key=self._elements),
+            [],
+        )
+        for seed, scale in enumerate(_PROBING_SCALES, len(trials)):
+            trial = self._attempt(seed, sizes, "plain" if seed % 3 == 0 else "varied", scale)
+            if trial is not None and not all(map(is_void, trial.outputs.values())):
+                found = [*found[:1], trial]
+                if self.is_informative(trials + found):
+                    return found
+        return []
+
+
+def distinct_sizes(trials: list[Trial]) -> set[tuple[tuple[str, int], ...]]:
+    return {tuple(sorted(trial.summary.sizes.items())) for trial in trials}
+
+
+def _vary(one: object, other: object) -> bool:
+    """Say whether two values differ where they overlap. Sizes differ between trials anyway, so they do not count."""
+    for a, b in zip(arrays_in(one), arrays_in(other), strict=False):
+        if a.ndim != b.ndim:
+            return True
+        corner = tuple(slice(min(sizes)) for sizes in zip(a.shape, b.shape, strict=True))
+        a, b = np.asarray(a[corner], a.dtype), np.asarray(b[corner], b.dtype)
+        if is_float(a.dtype):
+            finite = np.isfinite(a) & np.isfinite(b)
+            a, b = a[finite], b[finite]
+        if not agree(a, b, Tolerance()):
+            return True
+    return False

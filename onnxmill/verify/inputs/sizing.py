@@ -1,0 +1,141 @@
+"""Proposes sizes for dynamic axes, likeliest and cheapest first. Whether the source runs decides among them.
+
+A proposal is a guess at how the axes depend on each other, taken at one rung of a ladder of sizes.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from onnxmill.shapes.sizes import Size, evaluate, parse_size, symbol, symbols_of
+from onnxmill.verify.inputs.layout import Layout
+
+Sizes = dict[str, int]
+Formulas = Mapping[str, Size]
+
+_RUNGS = ((5, 2), (16, 8), (32, 32), (64, 32), (128, 32), (224, 112), (256, 128), (384, 128), (512, 128), (640, 160))
+_LONG_RUNGS = ((1024, 512), (3000, 1000), (16000, 8000))
+_LADDER = _RUNGS + _LONG_RUNGS
+"""The size of the first axis, and what each further one adds. Round sizes suit strides, patches and frames."""
+_FIRST_WINDOWED_RUNG = 3
+_RUNGS_WITH_EVERY_GUESS = 2
+_GUESSES_ON_LATER_RUNGS = 8
+_MOST_GUESSES = 64
+_MOST_STEPS = 6
+
+
+@dataclass(frozen=True)
+class Guess:
+    formulas: Formulas = field(default_factory=dict)
+    """The axes that follow from others."""
+    rung: int = 0
+    offset: int = 0
+    """Added to the rung's first size."""
+    leading: int = 2
+    """The size of the first leading axis."""
+
+
+class Sizing:
+    def __init__(self, layout: Layout, *, is_windowed: bool, forced: Callable[[], Formulas]) -> None:
+        self._layout, self._forced = layout, forced
+        self._first_rung = _FIRST_WINDOWED_RUNG if is_windowed else 0
+        firsts = {dims[0] for dims in layout.dims.values() if len(dims) > 1}
+        self._leading = [axis for axis in layout.axes if axis in firsts]
+        self._others = [axis for axis in layout.axes if axis not in firsts]
+
+    def proposals(self, trial: int, last: Guess | None, pinned: Sizes) -> Iterator[tuple[Guess, Sizes]]:
+        """Yield sizes for a trial, starting near the last guess that worked."""
+        seen: list[Sizes] = []
+        for guess in itertools.chain(_near(last, trial) if last else (), self._all_guesses()):
+            sizes = self._sizes(guess, self._layout.pinned | pinned)
+            if sizes is not None and sizes not in seen:
+                seen.append(sizes)
+                yield guess, sizes
+
+    def _sizes(self, guess: Guess, pinned: Sizes) -> Sizes | None:
+        first, step = _LADDER[guess.rung]
+        free = [axis for axis in self._others if axis not in guess.formulas]
+        sizes = {axis: guess.leading + place % 2 for place, axis in enumerate(self._leading)}
+        sizes |= {axis: first + guess.offset + step * (place % _MOST_STEPS) for place, axis in enumerate(free)}
+        sizes |= pinned
+        for axis, formula in guess.formulas.items():
+            size = evaluate(formula, sizes)
+            if size is None or size < 0:
+                return None
+            sizes[axis] = pinned.get(axis, size)
+        return {axis: sizes[axis] for axis in self._layout.axes}
+
+    def _all_guesses(self) -> Iterator[Guess]:
+        yield Guess(self._spelled_out(), self._first_rung)
+        if not self._layout.axes:
+            return
+        guesses = list(itertools.islice(self._relations(), _MOST_GUESSES))
+        rungs = [*range(self._first_rung, len(_LADDER)), *range(self._first_rung)]
+        for place, rung in enumerate(rungs):
+            count = _MOST_GUESSES if place < _RUNGS_WITH_EVERY_GUESS else _GUESSES_ON_LATER_RUNGS
+            for leading in (2, 1):
+                yield from (Guess(formulas, rung, leading=leading) for formulas in guesses[:count])
+
+    def _spelled_out(self) -> Formulas:
+        """Exporters name an axis `past + seq`, and most often mean it."""
+        axes = self._layout.axes
+        plain = {axis for axis in axes if axis.isidentifier()}
+        parsed = {axis: parse_size(axis, plain) for axis in axes if axis not in plain}
+        return {axis: size for axis, size in parsed.items() if set(symbols_of(size)) <= plain}
+
+    def _relations(self) -> Iterator[Formulas]:
+        forced = dict(self._forced())
+        yield forced
+        known = _same(self._leading) | self._alike() | forced
+        others = [axis for axis in self._others if axis not in known]
+        batch: Size = symbol(self._leading[0]) if self._leading else 1
+        yield _ordered(known)
+        changes: list[Formulas] = [
+            {whole: symbol(one) + symbol(other)}
+            for one, other in itertools.combinations(others, 2)
+            for whole in others
+            if whole not in (one, other)
+        ]
+        changes.insert(min(len(changes), 3), _same(others))
+        changes += [{axis: batch} for axis in others]
+        yield from (_ordered(known | change) for change in changes[: _GUESSES_ON_LATER_RUNGS - 3])
+        yield _same(self._others + self._leading)
+        yield from (_ordered(known | change) for change in changes[_GUESSES_ON_LATER_RUNGS - 3 :])
+        yield from (_ordered(known | _same(list(pair))) for pair in itertools.combinations(others, 2))
+        for axis in others:  # an empty cache, or one new token
+            rest = [other for other in others if other != axis]
+            yield from (_ordered(known | {axis: size} | _same(rest)) for size in (0, 1))
+        for axis, whole, part in itertools.permutations(others, 3):
+            yield _ordered(known | {axis: 1, whole: symbol(part) + 1})
+
+    def _alike(self) -> dict[str, Size]:
+        """Tie the axes that stand at one place in inputs of one pattern, such as the layers of a cache."""
+        groups: dict[tuple[object, ...], list[str]] = {}
+        for dims in self._layout.dims.values():
+            pattern = tuple(dim if isinstance(dim, int) else None for dim in dims)
+            for place, dim in enumerate(dims):
+                if isinstance(dim, str) and dim.endswith(f"[{place}]") and dim in self._others and any(pattern):
+                    groups.setdefault((pattern, place), []).append(dim)
+        return {axis: size for group in groups.values() for axis, size in _same(group).items()}
+
+
+def _near(last: Guess, trial: int) -> Iterator[Guess]:
+    """Odd trials are larger, and not round if the model allows. Even ones try sizes of 1, which broadcast."""
+    formulas, rung, (first, step) = last.formulas, last.rung, _LADDER[last.rung]
+    if trial % 2:
+        for offset in (step // 4 + 5 + trial, step):
+            yield from (Guess(formulas, rung, offset, leading) for leading in (3, last.leading))
+        yield Guess(formulas, rung, last.offset, 3)
+    else:
+        yield Guess(formulas, rung, 1 - first if not rung else last.offset, 1)
+        yield Guess(formulas, rung, last.offset, 1)
+    yield last
+
+
+def _same(axes: list[str]) -> dict[str, Size]:
+    return {axis: symbol(axes[0]) for axis in axes[1:]}
+
+
+def _ordered(formulas: Formulas) -> Formulas:
+    """Put first the formulas that need no other."""
+    return dict(sorted(formulas.items(), key=lambda item: not formulas.keys().isdisjoint(symbols_of(item[1]))))

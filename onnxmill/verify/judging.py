@@ -1,0 +1,191 @@
+"""Judges each changed region alone, on the source's own values, and each new declaration against the real shape."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnxmill.errors import Error
+from onnxmill.verify.changes import Changes, Nest, Region
+from onnxmill.verify.comparison import Tolerance, agree, arrays_in, difference, is_void
+from onnxmill.verify.declarations import false_declaration
+from onnxmill.verify.failure import failure
+from onnxmill.verify.frames import Frame, Iterations, Types, branch_frames
+from onnxmill.verify.rounding import rounding_slack
+from onnxmill.verify.runtime import RunFailed, Session, Values
+from onnxmill.verify.stages import STAGE_BYTES, Stages
+
+MAX_ITERATIONS = 32
+"""A loop is followed this far on each trial. One that goes on is also judged as a whole."""
+
+_RECOMPUTED = " (recomputed)"
+
+
+@dataclass
+class _Declared:
+    name: str
+
+    @property
+    def needs(self) -> list[str]:
+        return [self.name]
+
+
+class Judge:
+    """Raises `VerificationFailed` at the first fault, in the order in which the source computes its values."""
+
+    def __init__(self, tolerance: Tolerance) -> None:
+        self._tolerance = tolerance
+        self._ran: set[Region] = set()
+        self._proved: set[Region] = set()
+
+    @property
+    def regions(self) -> int:
+        return len(self._ran)
+
+    def has_run(self, regions: list[Region]) -> bool:
+        return self._ran.issuperset(regions)
+
+    def doubt(self, changes: Changes) -> str | None:
+        """Say which change, if any, has had no real test."""
+        for region in (region for inner in changes.within() for region in inner.regions):
+            if region not in self._proved and not region.is_approximate:
+                why = "was empty or not finite" if region in self._ran else "is in a sub-graph that could not be run"
+                return f"{region.source_name!r}, which the pipeline changed, {why} on every input that was tried."
+        return None
+
+    def judge(self, changes: Changes, frames: list[Frame], types: Types) -> None:
+        regions = [region for region in changes.regions if not region.is_approximate]
+        declared = [_Declared(name) for name in changes.redeclared if name in changes.paired]
+        tasks: list[Region | Nest | _Declared] = [*regions, *changes.nests, *declared]
+        stages = Stages(changes.source, frames, types, tasks)
+        for ready in stages:
+            self._judge_regions(changes, [task for task in ready if isinstance(task, Region)], stages)
+            for task in ready:
+                if isinstance(task, Nest):
+                    self._descend(changes, task, stages)
+                elif isinstance(task, _Declared):
+                    for frame in stages.frames:
+                        _check_declaration(changes, task.name, frame.values[task.name], frame)
+
+    def _descend(self, changes: Changes, nest: Nest, stages: Stages[Any]) -> None:
+        if nest.node.op_type == "If":
+            for branch, inner in nest.inner.items():
+                self.judge(inner, branch_frames(nest.node, branch, stages.frames), stages.types)
+        elif not self._follow_loop(nest, stages):
+            self._judge_regions(changes, nest.wholes, stages)
+
+    def _follow_loop(self, nest: Nest, stages: Stages[Any]) -> bool:
+        """Judge the body at each iteration, and say whether that was all of them."""
+        inner, is_complete = nest.inner["body"], True
+        held = sum(
+            array.nbytes for name in nest.node.input if name for array in arrays_in(stages.frames[0].values[name])
+        )
+        most = min(MAX_ITERATIONS, max(2, STAGE_BYTES // max(held, 1)))
+        try:
+            iterations = Iterations(nest.node, inner.source, stages.types)
+            for outer in stages.frames:
+                frames = list(itertools.islice(iterations.frames(outer), most + 1))
+                is_complete &= len(frames) <= most
+                self.judge(inner, frames, iterations.types)
+        except RunFailed as error:
+            if error.out_of_memory:
+                raise
+            return False
+        return is_complete
+
+    def _judge_regions(self, changes: Changes, regions: list[Region], stages: Stages[Any]) -> None:
+        if not regions:
+            return
+        frame = stages.frames[0]
+        try:
+            runner = _RegionRunner(changes, regions, stages.types)
+            for frame in stages.frames:
+                made = runner.run(frame.values)
+                for region in regions:
+                    self._compare(changes, region, runner.output(region, made, frame.values), frame, stages.types)
+                for name in runner.declared:
+                    _check_declaration(changes, name, made[name], frame)
+        except RunFailed as error:
+            if error.out_of_memory or error.unsupported:
+                raise
+            if len(regions) == 1:
+                name = regions[0].result_name
+                problem = f"The nodes that now make {name!r} do not run on the source's values: {error}."
+                raise failure(problem, regions[0].culprit, frame.trial, tensor=name) from None
+            for region in regions:
+                self._judge_regions(changes, [region], stages)
+
+    def _compare(self, changes: Changes, region: Region, got: Any, frame: Frame, types: Types) -> None:
+        want = frame.values[region.source_name]
+        found = difference(got, want, self._tolerance)
+        if found is not None and not found.is_tolerated:
+            may_be_rounding = self._tolerance.is_default and found.absolute is not None
+            if not (
+                may_be_rounding
+                and agree(got, want, self._tolerance, rounding_slack(changes, region, frame.values, types))
+            ):
+                raise _mismatch(region, found.text, frame, found.facts)
+        self._ran.add(region)
+        if not (is_void(want) and _may_hold_something(region, want, frame)):
+            self._proved.add(region)
+
+
+class _RegionRunner:
+    """Runs many regions in one session. Each reads the source's values, even those that another region makes."""
+
+    def __init__(self, changes: Changes, regions: Sequence[Region], types: Types) -> None:
+        result = changes.result
+        nodes: list[onnx.NodeProto] = []
+        for index in sorted({index for region in regions for index in region.nodes}):
+            nodes.append(onnx.NodeProto())
+            nodes[-1].CopyFrom(result.nodes[index])
+            nodes[-1].output[:] = [name + _RECOMPUTED if name in changes.paired else name for name in nodes[-1].output]
+        made = {name for node in nodes for name in node.output}
+        self.declared = [name for name in changes.redeclared if name in made]
+        self._fetched = {
+            region: region.result_name + (_RECOMPUTED if region.result_name in changes.paired else "")
+            for region in regions
+            if region.nodes or region.result_name not in changes.paired
+        }
+        outputs = list(dict.fromkeys([*self._fetched.values(), *self.declared]))
+        inputs = {name: types[name] for region in self._fetched for name in region.reads}
+        self._session = Session(result.part(nodes, inputs, outputs)) if outputs else None
+
+    def run(self, values: Values) -> Values:
+        return self._session.run(values) if self._session else {}
+
+    def output(self, region: Region, made: Values, values: Values) -> Any:
+        return made[self._fetched[region]] if region in self._fetched else values[region.result_name]
+
+
+def _may_hold_something(region: Region, want: Any, frame: Frame) -> bool:
+    """Tell a value that other inputs might fill from one that is empty by design, such as no axes of a shape."""
+    if not region.reads:
+        return False
+    if isinstance(want, np.ndarray) and want.size:
+        return True
+    return any(is_void(frame.values[name]) and not _is_shape_like(frame.values[name]) for name in region.reads)
+
+
+def _is_shape_like(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.int64
+
+
+def _mismatch(region: Region, text: str, frame: Frame, facts: dict[str, float | None]) -> Error:
+    subject = repr(region.result_name)
+    if region.result_name != region.source_name:
+        subject += f", which now stands for {region.source_name!r},"
+    where = " This is in a sub-graph that the inputs did not reach, and that was run alone." if frame.is_forced else ""
+    return failure(f"{subject} {text}.{where}", region.culprit, frame.trial, tensor=region.source_name, **facts)
+
+
+def _check_declaration(changes: Changes, name: str, value: Any, frame: Frame) -> None:
+    if frame.is_forced:
+        return
+    declared, inherited = changes.result.declared[name], changes.source.declared.get(name)
+    if problem := false_declaration(value, declared, inherited, frame, changes.leg.axis_names):
+        culprit = changes.leg.last_of("infer_shapes", "rename_axes", "fix_axes", "free_axes", "extract")
+        raise failure(f"{name!r} {problem}.", culprit, frame.trial, tensor=name)

@@ -1,0 +1,144 @@
+"""One graph, indexed by name, from which any part can be cut to run alone."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import onnx
+
+from onnxmill.files.proto_walk import value_infos
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+from onnxmill.verify.protos import (
+    bodies,
+    captured_names,
+    constant_of,
+    graphs_within,
+    read_names,
+    required_inputs,
+    without_shape,
+)
+from onnxmill.verify.randomness import draws_random
+from onnxmill.verify.snapshot import Snapshot
+
+Stored = onnx.TensorProto | onnx.SparseTensorProto
+
+
+@dataclass(eq=False)
+class Scope:
+    model: Snapshot
+    """Its functions must have been inlined."""
+    nodes: Sequence[onnx.NodeProto]
+    inputs: list[str]
+    outputs: list[str]
+    stored: Mapping[str, Stored] = field(default_factory=dict)
+    declared: Mapping[str, onnx.TypeProto] = field(default_factory=dict)
+
+    @staticmethod
+    def main(model: Snapshot) -> "Scope":
+        graph = model.proto.graph
+        inputs = [value.name for value in required_inputs(graph)]
+        return Scope(model, list(graph.node), inputs, _output_names(graph), _stored(graph), _declared(graph))
+
+    def enter(self, body: onnx.GraphProto, available: Container[str]) -> "Scope":
+        """Return a sub-graph as a scope of its own. It computes the outer values that are not `available`."""
+        captured = captured_names(body)
+        outer = self.needed_for(captured, available)
+        inputs = [value.name for value in required_inputs(body)] + self.reads_of(outer, captured, available)
+        nodes = [*(self.nodes[index] for index in outer), *body.node]
+        stored = {**self.stored, **_stored(body)}
+        return Scope(self.model, nodes, inputs, _output_names(body), stored, _declared(body))
+
+    @cached_property
+    def reads(self) -> list[list[str]]:
+        return [read_names(node) for node in self.nodes]
+
+    @cached_property
+    def producers(self) -> dict[str, int]:
+        return {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
+
+    @cached_property
+    def static(self) -> set[str]:
+        """The values that are the same on every run: the weights, and what is computed from them alone."""
+        static = set(self.stored).difference(self.inputs)
+        for node, reads in zip(self.nodes, self.reads, strict=True):
+            if static.issuperset(reads) and not draws_random([node]):
+                static.update(node.output)
+        return static
+
+    @cached_property
+    def varying(self) -> set[str]:
+        return {*self.inputs, *self.producers} - self.static
+
+    def constant(self, name: str) -> onnx.TensorProto | None:
+        """Return the dense tensor that an initializer or a Constant node holds."""
+        if name in self.producers:
+            return constant_of(self.nodes[self.producers[name]])
+        stored = self.stored.get(name)
+        return stored if isinstance(stored, onnx.TensorProto) and name not in self.inputs else None
+
+    def needed_for(self, names: Iterable[str], given: Container[str] = ()) -> list[int]:
+        """Return, in order, the indexes of the nodes that compute these values from those that are given."""
+        needed: set[int] = set()
+        pending = list(names)
+        while pending:
+            name = pending.pop()
+            index = self.producers.get(name)
+            if index is not None and index not in needed and name not in given:
+                needed.add(index)
+                pending += self.reads[index]
+        return sorted(needed)
+
+    def reads_of(self, indexes: Iterable[int], names: Iterable[str], given: Container[str]) -> list[str]:
+        """Return what must be fed to these nodes, to learn these values."""
+        read = dict.fromkeys([*names, *(name for index in indexes for name in self.reads[index])])
+        return [name for name in read if name in given or name in self.inputs]
+
+    def part(
+        self, nodes: Sequence[onnx.NodeProto], inputs: Mapping[str, onnx.TypeProto], outputs: Sequence[str]
+    ) -> Snapshot:
+        """Make a model of these nodes. It declares no inner shape, since a stale one can keep a model from running."""
+        whole = self.model.proto
+        ir_version = max(whole.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS)
+        proto = onnx.ModelProto(ir_version=ir_version, opset_import=whole.opset_import)
+        graph = proto.graph
+        graph.name = "part"
+        graph.node.extend(nodes)
+        graph.input.extend(onnx.ValueInfoProto(name=name, type=kind) for name, kind in inputs.items())
+        for name in dict.fromkeys([*(name for node in nodes for name in read_names(node)), *outputs]):
+            stored = None if name in inputs else self.stored.get(name)
+            if isinstance(stored, onnx.TensorProto):
+                graph.initializer.append(stored)
+            elif stored is not None:
+                graph.sparse_initializer.append(stored)
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
+        for node in graph.node:
+            # onnxruntime cannot infer the types of all the operators that it runs.
+            for name in node.output if node.domain else ():
+                if name in self.declared and name not in outputs:
+                    graph.value_info.add(name=name, type=without_shape(self.declared[name]))
+            for body in bodies(node).values():
+                _forget_shapes(body)
+        return Snapshot(proto, self.model.folder, self.model.weights_bytes)
+
+    def slice(self, inputs: Mapping[str, onnx.TypeProto], outputs: Sequence[str]) -> Snapshot:
+        """Make a model that computes these outputs from these inputs."""
+        return self.part([self.nodes[index] for index in self.needed_for(outputs, inputs)], inputs, outputs)
+
+
+def _forget_shapes(body: onnx.GraphProto) -> None:
+    for graph in graphs_within(body):
+        for value in graph.value_info:
+            value.type.CopyFrom(without_shape(value.type))
+
+
+def _output_names(graph: onnx.GraphProto) -> list[str]:
+    return [value.name for value in graph.output]
+
+
+def _stored(graph: onnx.GraphProto) -> dict[str, Stored]:
+    sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+    return {**{tensor.name: tensor for tensor in graph.initializer}, **sparse}
+
+
+def _declared(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
+    return {value.name: value.type for value in value_infos(graph)}

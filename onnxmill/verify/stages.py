@@ -1,0 +1,101 @@
+"""Runs a graph a stage at a time, so that any of its values can be seen while only a few are in memory."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from onnxmill.verify.comparison import arrays_in
+from onnxmill.verify.frames import Frame, Types
+from onnxmill.verify.runtime import RunFailed, Session
+from onnxmill.verify.scope import Scope
+
+STAGE_BYTES = 2**27
+"""What one stage's values may take, over all frames, going by the largest value so far."""
+
+_FIRST_STAGE_VALUES = 16
+_MOST_STAGE_VALUES = 128
+
+
+class Task(Protocol):
+    @property
+    def needs(self) -> Sequence[str]: ...
+
+
+TaskT = TypeVar("TaskT", bound=Task)
+
+
+class Stages(Generic[TaskT]):
+    """Yields lists of tasks, each at a time when the frames hold the values that those tasks need.
+
+    A frame on which the graph cannot run leaves `frames`. When none is left, the other tasks are never yielded.
+    """
+
+    def __init__(self, scope: Scope, frames: list[Frame], types: Types, tasks: Sequence[TaskT]) -> None:
+        self.frames, self.types = list(frames), dict(types)
+        self.error: RunFailed | None = None
+        self._scope = scope
+        self._waiting = sorted(((self._due(task), task) for task in tasks), key=lambda entry: -entry[0])
+        self._wanted = {name for task in tasks for name in task.needs}
+        needed = scope.needed_for(self._wanted, self.types)
+        self._order = [index for index in reversed(needed) if not scope.static.issuperset(scope.nodes[index].output)]
+        self._readers = Counter(name for task in tasks for name in task.needs)
+        self._readers.update(name for index in self._order for name in scope.reads[index])
+        self._largest = 0
+
+    def __iter__(self) -> Iterator[list[TaskT]]:
+        while self._waiting and self.frames:
+            self._run_stage()
+            ready = []
+            while self._waiting and (not self._order or self._waiting[-1][0] < self._order[-1]):
+                ready.append(self._waiting.pop()[1])
+            needs = [name for task in ready for name in task.needs]
+            self._compute([name for name in dict.fromkeys(needs) if name in self._scope.static])
+            if ready and self.frames:
+                yield ready
+            self._readers.subtract(needs)
+            self._release()
+
+    def _due(self, task: TaskT) -> int:
+        return max((self._scope.producers.get(name, -1) for name in task.needs), default=-1)
+
+    def _run_stage(self) -> None:
+        room = min(_MOST_STAGE_VALUES, max(1, STAGE_BYTES // self._largest)) if self._largest else _FIRST_STAGE_VALUES
+        made: list[str] = []
+        while self._order and room > 0:
+            index = self._order.pop()
+            outputs = self._scope.nodes[index].output
+            made += outputs
+            room -= len(self._wanted.intersection(outputs))
+            self._readers.subtract(self._scope.reads[index])
+        self._compute([name for name in made if self._readers[name] > 0])
+
+    def _compute(self, names: list[str]) -> None:
+        if not names or not self.frames:
+            return
+        held = self.frames[0].values.keys() - set(names)
+        inputs = self._scope.reads_of(self._scope.needed_for(names, held), [], held)
+        frames, self.frames = self.frames, []
+        try:
+            session = Session(self._scope.slice({name: self.types[name] for name in inputs}, names))
+        except RunFailed as error:
+            self._note(error)
+            return
+        self.types |= session.types
+        for frame in frames:
+            try:
+                frame.values |= session.run(frame.values)
+                self.frames.append(frame)
+            except RunFailed as error:
+                self._note(error)
+        for name in names:
+            size = sum(array.nbytes for frame in self.frames for array in arrays_in(frame.values[name]))
+            self._largest = max(self._largest, size)
+
+    def _note(self, error: RunFailed) -> None:
+        if error.out_of_memory:
+            raise error
+        self.error = error
+
+    def _release(self) -> None:
+        for frame in self.frames:
+            frame.values = {name: value for name, value in frame.values.items() if self._readers[name] > 0}
