@@ -11,8 +11,8 @@ from kombu.exceptions import OperationalError
 from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
+from onnxmill.answers.jobs import Queue
 from service.errors import Unavailable
-from service.jobs.schemas import Queue
 
 RUN_JOBS = "onnxmill.run_jobs"
 SQL_TRANSPORT = "sqla+"

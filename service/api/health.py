@@ -7,11 +7,11 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from sqlalchemy import select
 
+from onnxmill.answers.base import Answer
 from onnxmill.errors import Error
 from service.api.dependencies import TheService
 from service.api.problems import problems
 from service.jobs.metrics import JobMetrics
-from service.jobs.schemas import Answer
 from service.stores.registry import store_for
 
 router = APIRouter(tags=["Operation"])

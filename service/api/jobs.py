@@ -7,13 +7,15 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
+from onnxmill.answers.base import Page
+from onnxmill.answers.jobs import FINAL_STATES, Job
 from service.access.callers import Permissions
 from service.api.dependencies import IdempotencyKey, Reader, Submitter, TheService, Wait
 from service.api.problems import problems
 from service.context import Service
 from service.jobs import accepting, endings, queries
 from service.jobs.results import open_result_file
-from service.jobs.schemas import FINAL_STATES, Job, JobRequest, Page
+from service.jobs.schemas import JobRequest
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"])
 

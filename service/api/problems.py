@@ -11,10 +11,10 @@ from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from onnxmill.answers.base import Answer
 from onnxmill.errors import Error, InvalidPipeline, LimitExceeded
 from onnxmill.pipeline.options import describe_problems
 from service.errors import InvalidRequest
-from service.jobs.schemas import Answer
 
 MEDIA_TYPE = "application/problem+json"
 STATUSES = {

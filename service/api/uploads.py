@@ -8,13 +8,13 @@ from typing import BinaryIO
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
+from onnxmill.answers.base import Answer
 from service.api.dependencies import Submitter, TheService
 from service.api.jobs import BYTES
 from service.api.limits import allow_body
 from service.api.problems import problems
 from service.context import Service
 from service.errors import Conflict, InvalidRequest
-from service.jobs.schemas import Answer
 from service.stores import writing
 from service.stores.contract import ConditionFailed, Content
 from service.stores.folder import CHUNK_BYTES, translated_errors

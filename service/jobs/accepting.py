@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from sqlalchemy import Connection, func, insert, select
 
-from onnxmill.errors import InvalidPipeline
+from onnxmill.answers.jobs import Queue
+from onnxmill.errors import InvalidPipeline, LimitExceeded
 from onnxmill.pipeline.document import Pipeline
 from service.access.callers import Caller, Permissions
 from service.context import Service
@@ -15,11 +17,14 @@ from service.database.columns import Now, new_id
 from service.database.connections import upsert
 from service.errors import InvalidRequest, QueueFull, Unavailable
 from service.jobs.idempotency import Once
-from service.jobs.schemas import JobOptions, JobRequest, Queue
+from service.jobs.schemas import JobOptions, JobRequest
 from service.jobs.tables import IS_QUEUED, job_labels, jobs, pipeline_documents
 from service.settings import Settings
+from service.stores.contract import StoredFile
 from service.stores.registry import source_for
 from service.stores.uris import Uri, canonical_file_uri
+
+PROTOBUF_LIMIT_BYTES = 2**31
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,26 @@ def _checked(permissions: Permissions, request: JobRequest) -> NewJob:
         raise InvalidRequest("source_version_id is for s3:// sources only.")
     size = 0
     with suppress(Unavailable):  # the job will wait for the store to come back
-        size = source_for(source).pin(source, request.source_version_id).size
+        graph = source_for(source).pin(source, request.source_version_id)
+        check_graph_size(graph)
+        size = graph.size
         for sample in samples:
             source_for(sample).pin(sample)
     return NewJob(source, destination, request.source_version_id, size)
+
+
+def check_graph_size(graph: StoredFile) -> None:
+    """The loader would refuse it too, but only after the download."""
+    if graph.size >= PROTOBUF_LIMIT_BYTES:
+        raise LimitExceeded(
+            f"{graph.uri} has {graph.size:,} bytes, and an ONNX file holds less than 2 GiB. "
+            "Name the model's graph file, not its weights, or export it with external data."
+        )
+
+
+def result_name(source: Uri) -> str:
+    """A result is binary ONNX, whatever the format of its source."""
+    return source.name if source.name.lower().endswith(".onnx") else f"{PurePosixPath(source.name).stem[:60]}.onnx"
 
 
 def sample_uris(permissions: Permissions, pipeline: Pipeline) -> list[Uri]:
@@ -123,7 +144,7 @@ def add_jobs(
             "id": job.id,
             "source": str(job.source),
             "source_version_id": job.source_version_id,
-            "destination": str(job.destination or permissions.results / job.id / job.source.name),
+            "destination": str(job.destination or permissions.results / job.id / result_name(job.source)),
             "queue": queue_for(permissions.settings, job.size),
         }
         for job in new_jobs

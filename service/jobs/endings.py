@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Row, update
 
+from onnxmill.answers.jobs import Job, Span
 from onnxmill.errors import Error
 from service.database.columns import Now
 from service.errors import Conflict
-from service.jobs.schemas import Job, Span
 from service.jobs.tables import jobs
 from service.jobs.totals import count_endings
 from service.provenance.records import Record, add_provenance

@@ -8,10 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
+from onnxmill.answers.jobs import FINAL_STATES, Queue, Stage
 from service.database.columns import Now
 from service.database.connections import Database
 from service.jobs.endings import JobRow
-from service.jobs.schemas import FINAL_STATES, Queue, Stage
 from service.jobs.tables import job_totals, jobs
 from service.jobs.totals import BUCKETS
 

@@ -5,9 +5,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
+from onnxmill.answers.base import Page
+from onnxmill.answers.jobs import Job, State
 from service.access.callers import Permissions, column_within
 from service.errors import InvalidRequest, NotFound
-from service.jobs.schemas import ONE_LINE, Job, Page, ShortText, State
+from service.jobs.schemas import ONE_LINE, ShortText
 from service.jobs.tables import job_labels, jobs, pipeline_documents
 from service.provenance.tables import provenance
 from service.stores.uris import MAX_URI_BYTES, Uri

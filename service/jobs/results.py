@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from onnxmill.answers.jobs import Job
 from onnxmill.errors import listing
 from onnxmill.files.manifest import ModelFile
 from service.errors import Conflict, NotFound
-from service.jobs.schemas import Job
 from service.stores.registry import source_for
 from service.stores.uris import Uri
 

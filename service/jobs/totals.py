@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
+from onnxmill.answers.jobs import Span
 from service.database.connections import upsert
-from service.jobs.schemas import Span
 from service.jobs.tables import job_totals
 
 BUCKETS = ("0.01", "0.05", "0.25", "1.0", "5.0", "15.0", "60.0", "300.0", "1800.0", "+Inf")

@@ -1,0 +1,70 @@
+"""The Celery worker. Its pool is threads, which only move files and wait: the heavy work is in sandbox children."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+
+import psutil
+from celery import Celery, signals
+from kombu.transport import sqlalchemy as sql_transport
+
+from onnxmill.answers.jobs import Queue
+from onnxmill.files.scratch import scratch_folder
+from service.broker import RUN_JOBS, broker_queue, celery_app
+from service.context import start_process
+from service.settings import Settings
+from service.stores.folder import translated_errors
+from workers.attempt import Workplace
+from workers.sandbox.client import Sandbox
+from workers.sweeper import sweeping
+from workers.worker import Worker
+
+SQL_BROKER_POLL_SECONDS = 0.1
+
+log = logging.getLogger(__name__)
+
+
+def run_worker(settings: Settings, concurrency: int, queues: Sequence[Queue]) -> int:
+    """Work until stopped, and return the exit status."""
+    service = start_process(settings)
+    with translated_errors(settings.scratch_folder):
+        settings.scratch_folder.mkdir(parents=True, exist_ok=True)
+    memory_bytes = settings.job_memory or psutil.virtual_memory().total
+    with scratch_folder(settings.scratch_folder) as scratch, closing(Sandbox(scratch, memory_bytes)) as sandbox:
+        worker = Worker(Workplace(service, sandbox, scratch, queues), concurrency)
+        consumer = _create_app(worker).Worker(
+            hostname=f"onnxmill@{worker.name}",
+            pool_cls="threads",
+            concurrency=concurrency,
+            queues=[broker_queue(queue) for queue in queues],
+            quiet=True,
+            without_gossip=True,
+            without_heartbeat=True,
+            without_mingle=True,
+        )
+        with sweeping(worker):
+            consumer.start()
+    return int(consumer.exitcode or 0)
+
+
+def _create_app(worker: Worker) -> Celery:
+    app = celery_app(worker.service.settings.broker_address)
+    app.conf.update(
+        # Together these keep a busy worker from taking a message that an idle one could act on.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+    )
+    sql_transport.Transport.polling_interval = SQL_BROKER_POLL_SECONDS  # this transport has no option for it
+
+    @app.task(name=RUN_JOBS)
+    def run_jobs() -> None:
+        worker.run_jobs()
+
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # a listener stops Celery from replacing our logs
+    signals.worker_ready.connect(lambda **_: log.info("The worker %s is ready.", worker.name), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: worker.drain(), weak=False)
+    return app

@@ -1,0 +1,127 @@
+"""One attempt at a job: fetch, transform in the sandbox, publish."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from onnxmill.answers.jobs import Queue
+from onnxmill.files.manifest import model_digest
+from onnxmill.pipeline.document import Pipeline
+from service.access.callers import Permissions
+from service.context import Service
+from service.jobs.accepting import check_graph_size, queue_for, sample_uris
+from service.jobs.claiming import Claim
+from service.jobs.schemas import JobOptions
+from service.provenance.records import FetchedFile, Record, tool_versions
+from service.stores.contract import StoredFile
+from service.stores.folder import translated_errors
+from workers.fetching import SCRATCH, Fetcher, check_unchanged
+from workers.lease import HandBack, Lease
+from workers.publishing import Publisher, is_published
+from workers.sandbox.client import Child, Sandbox
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """What a worker lends to each attempt."""
+
+    service: Service
+    sandbox: Sandbox
+    scratch: Path
+    queues: Sequence[Queue]
+
+
+def run_attempt(workplace: Workplace, claim: Claim, lease: Lease) -> Record:
+    """Return the record of a result that is now at the job's destination."""
+    if claim.intent:
+        record = Record.model_validate(claim.intent["record"])
+        if is_published(claim.destination, record.result_files + record.copied_files):
+            return record
+    with ExitStack() as stack:
+        with translated_errors(SCRATCH):
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix=f"{claim.job_id}-", dir=workplace.scratch)))
+        return Attempt(workplace, claim, lease, folder).run()
+
+
+class Attempt:
+    def __init__(self, workplace: Workplace, claim: Claim, lease: Lease, folder: Path) -> None:
+        self.workplace, self.claim, self.lease, self.folder = workplace, claim, lease, folder
+        self.source_folder, self.result_folder = folder / "source", folder / "result"
+        self.options = JobOptions.parse(claim.options)
+        self.permissions = Permissions(workplace.service.settings, claim.caller)
+        self.fetcher = Fetcher(self.permissions, lease)
+
+    def run(self) -> Record:
+        self.permissions.check_write(self.claim.destination)
+        graph = self.fetcher.pin(self.claim.source, self.claim.source_version_id)
+        check_graph_size(graph)
+        record = self._transform(graph)
+        self.lease.enter("publish")
+        self._add_companions(graph, record)
+        self._publish(record)
+        return record
+
+    def _transform(self, graph: StoredFile) -> Record:
+        with self.workplace.sandbox.child(self.folder, self.lease) as child:
+            source_files = self._fetch_model(graph, child)
+            pipeline, samples = self._fetch_samples()
+            weights_sha256 = {file.name: file.sha256 for file in source_files[1:]}
+            with translated_errors(SCRATCH):
+                self.result_folder.mkdir()
+            source, output = self.source_folder / graph.uri.name, self.result_folder / self.claim.destination.name
+            report, files = child.transform(pipeline, source, output, weights_sha256)
+        return Record(
+            source_uri=str(graph.uri),
+            source_digest=model_digest(source_files[0].sha256, weights_sha256),
+            source_files=source_files,
+            samples=samples,
+            result_digest=files.digest,
+            result_files=[files.graph, *files.weights],
+            copied_files=[],
+            report=report,
+            tools=tool_versions(),
+        )
+
+    def _fetch_model(self, graph: StoredFile, child: Child) -> list[FetchedFile]:
+        self._check_queue(graph.size)
+        fetched = self.fetcher.fetch({graph.uri.name: graph}, self.source_folder)
+        names = [name for name in child.weights_files(self.source_folder / graph.uri.name) if name != graph.uri.name]
+        weights = self.fetcher.pin_weights(graph, names)
+        if weights and not self.claim.source_version_id:
+            check_unchanged(graph)
+        self._check_queue(graph.size + sum(file.size for file in weights.values()))
+        return fetched + self.fetcher.fetch(weights, self.source_folder)
+
+    def _check_queue(self, size: int) -> None:
+        if queue_for(self.permissions.settings, size) == "large" and "large" not in self.workplace.queues:
+            raise HandBack(f"The model has {size:,} bytes, so it waits for a worker of the large queue.", "large")
+
+    def _fetch_samples(self) -> tuple[dict[str, Any], list[FetchedFile]]:
+        """Return the pipeline with its samples' URIs replaced by paths in scratch space, and those files."""
+        document, folder = self.claim.pipeline, self.folder / "samples"
+        uris = sample_uris(self.permissions, Pipeline.parse(document))
+        if not uris:
+            return document, []
+        samples = self.fetcher.fetch({f"{i}/{uri.name}": self.fetcher.pin(uri) for i, uri in enumerate(uris)}, folder)
+        # The paths are relative to the child's folder, so that a report names none of the worker's own.
+        paths = [f"{folder.name}/{sample.name}" for sample in samples]
+        return {**document, "verify": {**document["verify"], "samples": paths}}, samples
+
+    def _add_companions(self, graph: StoredFile, record: Record) -> None:
+        taken = {file.name for file in (*record.source_files, *record.result_files)}
+        if companions := self.fetcher.pin_companions(graph, self.options.copy_globs, taken):
+            record.copied_files = list(self.fetcher.fetch(companions, self.result_folder))
+
+    def _publish(self, record: Record) -> None:
+        publisher = Publisher(
+            self.workplace.service.database,
+            self.claim,
+            self.result_folder,
+            twins=self.fetcher.fetched,
+            check_write=self.permissions.check_write,
+            checkpoint=self.lease.check,
+        )
+        publisher.publish(record, overwrite=self.options.overwrite)

@@ -1,0 +1,1 @@
+"""Models are parsed only here: in a child process with no credentials, a memory cap and a deadline."""
