@@ -1,0 +1,179 @@
+"""Element-wise arithmetic and comparisons."""
+
+import functools
+import math
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import DataType
+
+from onnxmill.opsets.building import Ops
+from onnxmill.opsets.moves import at_least_float32, attribute_value, select
+from onnxmill.opsets.refusal import Refusal
+from onnxmill.opsets.registry import Replacement, down, up
+from onnxmill.opsets.subject import Subject
+
+_HIGHEST_POWER_BY_MULTIPLYING = 8
+
+
+def _holds_integers(op: Ops, value: ir.Value) -> bool:
+    known = op.knowledge.dtype(value)
+    return known is not None and known.is_integer()
+
+
+def _holds_floats(op: Ops, value: ir.Value) -> bool:
+    known = op.knowledge.dtype(value)
+    return known is not None and known.is_floating_point()
+
+
+@down(12, "GreaterOrEqual", "LessOrEqual")
+def strict_comparison(node: Subject, op: Ops) -> Replacement:
+    strict, opposite = (op.Greater, op.Less) if node.op_type == "GreaterOrEqual" else (op.Less, op.Greater)
+    if _holds_integers(op, node.input()):
+        return op.Not(opposite(*node.inputs))
+    return op.Or(strict(*node.inputs), op.Equal(*node.inputs))  # NaN is neither
+
+
+@down(11, "Equal")
+def equal_by_order(node: Subject, op: Ops) -> Replacement:
+    a, b = node.inputs
+    if op.knowledge.dtype(a) is DataType.UINT64:
+        return op.again(op.cast(a, DataType.INT64), op.cast(b, DataType.INT64))
+    if not _holds_floats(op, a):
+        return None
+    return op.Not(op.Or(op.Or(op.Less(a, b), op.Greater(a, b)), op.Or(op.IsNaN(a), op.IsNaN(b))))
+
+
+@down(12, "Max", "Min")
+def extreme_of_integers(node: Subject, op: Ops) -> Replacement:
+    if not _holds_integers(op, node.input()):
+        return None
+    wins, dtype = op.Greater if node.op_type == "Max" else op.Less, op.dtype(node.input())
+    return functools.reduce(lambda a, b: select(op, wins(a, b), a, b, dtype), node.inputs)
+
+
+@up(11, "Clip")
+def clip_bounds_as_inputs(node: Subject, op: Ops) -> None:
+    """An absent bound was float32's extreme, and now is that of the input's type."""
+    dtype = op.dtype(node.input())
+    for index, name in enumerate(("min", "max"), 1):
+        if name in node.ir.attributes or dtype is DataType.DOUBLE:
+            bound = attribute_value(node, op, name, DataType.FLOAT)
+            node.set_input(index, bound and op.cast(bound, dtype))
+    node.drop("min", "max")
+
+
+@down(11, "Clip")
+def clip_bounds_as_attributes(node: Subject, op: Ops) -> Replacement:
+    given = {name: value for index, name in enumerate(("min", "max"), 1) if (value := node.optional(index))}
+    bounds = {name: float(known.item()) for name, value in given.items() if (known := op.contents(value)) is not None}
+    if len(bounds) < len(given) or op.dtype(node.input()) is DataType.DOUBLE:
+        return _clip_by_extremes(node, op)
+    node.set(**bounds)
+    node.set_inputs(node.input())
+    return None
+
+
+@down(12, "Clip")
+def clip_of_integers(node: Subject, op: Ops) -> Replacement:
+    return _clip_by_extremes(node, op) if _holds_integers(op, node.input()) else None
+
+
+def _clip_by_extremes(node: Subject, op: Ops) -> ir.Value:
+    x, lowest, highest = node.input(), node.optional(1), node.optional(2)
+    return op.Min(op.Max(x, lowest), highest)
+
+
+@down(12, "Pow")
+def power_in_one_float_type(node: Subject, op: Ops) -> Replacement:
+    base, exponent = node.inputs
+    base_type, exponent_type = op.knowledge.dtype(base), op.facts.dtype(exponent)
+    if base_type is None or exponent_type is None or (base_type is exponent_type and base_type.is_floating_point()):
+        return None
+    known = op.contents(exponent)
+    if (
+        base_type.is_integer()
+        and known is not None
+        and known.ndim == 0
+        and known in range(1, _HIGHEST_POWER_BY_MULTIPLYING + 1)
+    ):
+        return functools.reduce(op.Mul, [base] * int(known))
+    fits = known is not None and np.array_equal(known.astype(base_type.numpy()), known)
+    common = base_type if base_type.is_floating_point() and fits else DataType.DOUBLE
+    return op.cast(op.again(op.cast(base, common), op.cast(exponent, common))[0], base_type)
+
+
+@down(28, "Mod")
+def floored_remainder_of_floats(node: Subject, op: Ops) -> Replacement:
+    dividend, divisor = node.inputs
+    if not _holds_floats(op, dividend) or node["fmod"]:
+        return None
+    floored = _with_sign_of(op, divisor, op.again(dividend, divisor, fmod=1)[0])
+    return op.Mul(op.Abs(floored), op.Sign(divisor))  # a zero has the divisor's sign too
+
+
+@down(10, "Mod")
+def remainder_by_division(node: Subject, op: Ops) -> Replacement:
+    dividend, divisor = node.inputs
+    if not _holds_integers(op, dividend):
+        raise Refusal("older operators cannot take the exact remainder of floats")
+    truncated = op.Sub(dividend, op.Mul(op.Div(dividend, divisor), divisor))
+    return truncated if node["fmod"] or not op.dtype(dividend).is_signed() else _with_sign_of(op, divisor, truncated)
+
+
+def _with_sign_of(op: Ops, divisor: ir.Value, remainder: ir.Value) -> ir.Value:
+    is_opposite = op.Less(op.Mul(op.Sign(remainder), op.Sign(divisor)), 0)
+    return select(op, is_opposite, op.Add(remainder, divisor), remainder, op.dtype(divisor))
+
+
+@down(11, "Round")
+def round_half_to_even(node: Subject, op: Ops) -> Replacement:
+    x = node.input()
+    below = op.Floor(x)
+    fraction, is_odd = op.Sub(x, below), op.Greater(below, op.Mul(op.Floor(op.Mul(below, 0.5)), 2))
+    goes_up = op.Or(op.Greater(fraction, 0.5), op.And(is_odd, op.Not(op.Less(fraction, 0.5))))
+    return op.Add(below, op.cast_like(goes_up, x))
+
+
+@down(10, "IsInf")
+def infinity_by_order(node: Subject, op: Ops) -> Replacement:
+    x = at_least_float32(op, node.input())
+    largest = op.dtype(x).max
+    above = op.Greater(x, largest if node["detect_positive"] else math.inf)
+    return op.Or(above, op.Less(x, -largest if node["detect_negative"] else -math.inf))
+
+
+@down(29, "Log1p")
+def log1p(node: Subject, op: Ops) -> Replacement:
+    """Kahan's way: whatever 1 + x loses to rounding, x / ((1 + x) - 1) puts back."""
+    x = at_least_float32(op, node.input())
+    rounded = op.Add(x, 1)
+    corrected = op.Mul(op.Log(rounded), op.Div(x, op.Sub(rounded, 1)))
+    return op.cast_like(op.Where(op.Or(op.Equal(rounded, 1), op.Equal(x, math.inf)), x, corrected), node.input())
+
+
+@down(29, "Expm1")
+def expm1(node: Subject, op: Ops) -> Replacement:
+    """Kahan's way near zero, where exp(x) - 1 would cancel."""
+    x = at_least_float32(op, node.input())
+    power = op.Exp(x)
+    plain = op.Sub(power, 1)
+    near_zero = op.Where(op.Equal(power, 1), x, op.Mul(plain, op.Div(x, op.Log(power))))
+    return op.cast_like(op.Where(op.Less(op.Abs(x), 1), near_zero, plain), node.input())
+
+
+@down(27, "Range")
+def range_without_stash_type(node: Subject, op: Ops) -> None:
+    """A 16-bit range is then cast to float32 and back, which is what the default asks for."""
+    if op.dtype(node.input()).bitwidth == 16 and _holds_floats(op, node.input()) and not node.is_default("stash_type"):
+        raise Refusal("it accumulates in a type other than float32")
+    node.drop("stash_type")
+
+
+@down(11, "Range")
+def range_by_counting(node: Subject, op: Ops) -> Replacement:
+    start, limit, delta = node.inputs
+    span, step = (op.cast(value, DataType.DOUBLE) for value in (op.Sub(limit, start), delta))
+    count = op.cast(op.Max(op.Ceil(op.Div(span, step)), 0), DataType.INT64)
+    marks = op.ConstantOfShape(op.Reshape(count, [1]), value=ir.tensor(np.ones(1, np.bool_)))
+    return op.Add(op.Mul(op.cast_like(op.Squeeze(op.NonZero(marks), [0]), start), delta), start)

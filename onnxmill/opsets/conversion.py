@@ -1,0 +1,165 @@
+"""Converts a whole model, or leaves it as it was and says what stands in the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import onnx
+import onnx_ir as ir
+
+from onnxmill.errors import UnsupportedConversion
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+from onnxmill.graph.walk import default_opset
+from onnxmill.opsets.converter import Blocker, Converter, Treatment
+from onnxmill.opsets.element_types import doubtful_values, present_types
+from onnxmill.opsets.ir_versions import FIRST_IR_WITH_FUNCTIONS, lowest_ir_version, set_ir_version
+from onnxmill.opsets.knowledge import source_opsets
+from onnxmill.opsets.registry import Direction, all_adapters
+from onnxmill.opsets.reviewed import is_reviewed
+from onnxmill.opsets.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between, type_string, versions
+
+LOWEST_TARGET = 9
+"""How far down a model can be taken. Going up has no such bound."""
+
+
+@dataclass
+class Outcome:
+    model: ir.Model
+    treatments: Mapping[str, Counter[Treatment]]
+    inlined: list[ir.OperatorIdentifier] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+
+
+def convert(model: ir.Model, target: int, ir_version: int | None) -> Outcome:
+    """Take the model to the target opset, and to `ir_version` or else the lowest that it then needs."""
+    source = default_opset(model) or target
+    _check_range(source, target)
+    opsets = source_opsets(model)
+    flatten = ir_version is not None and ir_version < FIRST_IR_WITH_FUNCTIONS and bool(model.functions)
+    if ir_version is None and _needs_only_labels(model, opsets, target):
+        outcome = Outcome(model, _all_relabelled(opsets))
+    else:
+        outcome = _attempt(model, target, flatten=flatten)
+        if outcome.blockers:
+            raise _refusal(model, source, target, outcome.blockers)
+    _label(outcome.model, target)
+    set_ir_version(outcome.model, _choose_ir_version(outcome.model, ir_version))
+    model.graph, model.ir_version = outcome.model.graph, outcome.model.ir_version
+    functions = dict(outcome.model.functions)
+    model.functions.clear()
+    model.functions.update(functions)
+    outcome.warnings += _foreign_operators(model, opsets)
+    return outcome
+
+
+def _check_range(source: int, target: int) -> None:
+    for role, opset in (("The model's opset", source), ("The target", target)):
+        if opset > NEWEST_OPSET:
+            raise UnsupportedConversion(
+                f"{role}, {opset}, is newer than {NEWEST_OPSET}, the newest that onnx {onnx.__version__} knows.",
+                details={"newest_opset": NEWEST_OPSET},
+            )
+    if target < min(source, LOWEST_TARGET):
+        raise UnsupportedConversion(
+            f"A model can be taken down as far as opset {LOWEST_TARGET}, and not to {target}.",
+            details={"lowest_target": LOWEST_TARGET},
+        )
+
+
+def _needs_only_labels(model: ir.Model, opsets: Mapping[ir.Node, int], target: int) -> bool:
+    """Say whether the schemas and the declared types show, with no analysis, that every node may stay as it is."""
+    present = present_types(model)
+    for node, source in opsets.items():
+        if not is_standard(node, source):
+            continue
+        direction: Direction = "up" if target > source else "down"
+        for version in steps_between(node.op_type, source, target):
+            is_first = version == versions()[node.op_type][0]
+            if (
+                is_first
+                or (node.op_type, version, direction) in all_adapters()
+                or not is_reviewed(node.op_type, version)
+            ):
+                return False
+        before, after = schema_at(node.op_type, source), schema_at(node.op_type, target)
+        if after.onnx.deprecated or len(node.inputs) < after.onnx.min_input:
+            return False
+        doubtful = set(doubtful_values(node, before, after, present)) if before.version != after.version else ()
+        for parameter, value in after.parameters(node) if doubtful else ():
+            if value in doubtful and (value.type is None or type_string(value.type) not in after.allowed[parameter]):
+                return False
+    return True
+
+
+def _all_relabelled(opsets: Mapping[ir.Node, int]) -> Mapping[str, Counter[Treatment]]:
+    treatments: defaultdict[str, Counter[Treatment]] = defaultdict(Counter)
+    for node, opset in opsets.items():
+        if is_standard(node, opset):
+            treatments[node.op_type]["relabelled"] += 1
+    return treatments
+
+
+def _attempt(model: ir.Model, target: int, *, flatten: bool = False) -> Outcome:
+    """Convert a copy. A function that blocks is inlined, since each call may supply what the body lacks."""
+    inlined = dict.fromkeys(model.functions if flatten else ())
+    while True:
+        copy = model.clone()
+        set_ir_version(copy, max(copy.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
+        converter = Converter(copy, target, inlined)
+        converter.run()
+        blocked = [blocker.function for blocker in converter.blockers if blocker.function is not None]
+        if not blocked:
+            return Outcome(copy, converter.treatments, list(inlined), converter.warnings, converter.blockers)
+        inlined.update(dict.fromkeys(blocked))
+
+
+def _refusal(model: ir.Model, source: int, target: int, blockers: list[Blocker]) -> UnsupportedConversion:
+    extreme = "lowest" if target < source else "highest"
+    reachable = _nearest_reachable(model, source, target, blockers)
+    count = "1 node" if len(blockers) == 1 else f"{len(blockers)} nodes"
+    lines = [
+        f"The model cannot be taken from opset {source} to {target}, because of {count}. "
+        f"The {extreme} opset that it can reach is {reachable}.",
+        *(f"- The {blocker.node}: {blocker.reason}." for blocker in blockers),
+    ]
+    listed = [{"node": blocker.node, "operator": blocker.operator, "reason": blocker.reason} for blocker in blockers]
+    return UnsupportedConversion("\n".join(lines), details={"blockers": listed, f"{extreme}_opset": reachable})
+
+
+def _nearest_reachable(model: ir.Model, source: int, target: int, blockers: list[Blocker]) -> int:
+    """Back away from the target until an attempt succeeds, so that the opset we name is one that works."""
+    while blockers and target != source:
+        bounds = [blocker.reachable for blocker in blockers]
+        target = min(source, max(target + 1, *bounds)) if target < source else max(source, min(target - 1, *bounds))
+        blockers = _attempt(model, target).blockers if target != source else []
+    return target
+
+
+def _label(model: ir.Model, target: int) -> None:
+    owners: list[ir.Model | ir.Function] = [model, *model.functions.values()]
+    for owner in owners:
+        if owner is model or default_opset(owner) is not None:
+            owner.opset_imports.pop("ai.onnx", None)
+            owner.opset_imports[""] = target
+
+
+def _choose_ir_version(model: ir.Model, wanted: int | None) -> int:
+    lowest, cause = lowest_ir_version(model)
+    if wanted is not None and wanted > onnx.IR_VERSION:
+        raise UnsupportedConversion(f"IR version {wanted} is newer than {onnx.IR_VERSION}, the newest that onnx knows.")
+    if wanted is not None and wanted < lowest:
+        raise UnsupportedConversion(
+            f"The result needs IR version {lowest} for {cause}, so it cannot have {wanted}. Leave out ir_version.",
+            details={"lowest_ir_version": lowest},
+        )
+    return wanted or lowest
+
+
+def _foreign_operators(model: ir.Model, opsets: Mapping[ir.Node, int]) -> list[str]:
+    """Warn of operators that a runtime has added to the default domain, such as SimplifiedLayerNormalization."""
+    foreign = (node for node, opset in opsets.items() if not node.domain and not is_standard(node, opset))
+    op_types = dict.fromkeys(node.op_type for node in foreign if node.op_identifier() not in model.functions)
+    return [
+        f"{op_type} is not a standard operator at the source's opset, and was left as it is." for op_type in op_types
+    ]

@@ -1,0 +1,222 @@
+"""Takes every node of a model to one opset.
+
+Nodes are visited last first. So an adapter sees its inputs as the shape engine analysed them, and a chain that only
+fed what has become an attribute is gone before its turn comes.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import onnx_ir as ir
+
+from onnxmill.graph.editor import Builder, Editor
+from onnxmill.graph.origin import Origin
+from onnxmill.graph.pruning import remove_unused
+from onnxmill.graph.walk import all_nodes, default_opset, describe_node, graphs_within, is_used, subgraphs
+from onnxmill.opsets import bodies
+from onnxmill.opsets.building import Ops
+from onnxmill.opsets.element_types import doubtful_values, fit_types, present_types
+from onnxmill.opsets.knowledge import Knowledge
+from onnxmill.opsets.refusal import Refusal
+from onnxmill.opsets.registry import Adapter, Direction, all_adapters
+from onnxmill.opsets.reviewed import NO_OLDER_FORM, is_reviewed
+from onnxmill.opsets.schemas import is_standard, schema_at, steps_between, versions
+from onnxmill.opsets.sharing import merge_duplicates
+from onnxmill.opsets.subject import Subject
+
+Treatment = Literal["relabelled", "adapted", "rebuilt"]
+
+
+@dataclass(frozen=True)
+class Blocker:
+    node: str
+    operator: str
+    reason: str
+    reachable: int
+    """The opset nearest the target that this node may still reach."""
+    function: ir.OperatorIdentifier | None
+
+
+class Converter:
+    """One attempt. It spoils the model if anything blocks, so it is given a copy."""
+
+    def __init__(self, model: ir.Model, target: int, inlined: Collection[ir.OperatorIdentifier]) -> None:
+        self.blockers: list[Blocker] = []
+        self.treatments: defaultdict[str, Counter[Treatment]] = defaultdict(Counter)
+        self.warnings: list[str] = []
+        self._model = model
+        self._target = target
+        self._inlined = {identifier: model.functions[identifier] for identifier in inlined}
+        self._present_types = present_types(model)
+        self._knowledge = Knowledge(model)
+        self._editor = Editor(model)
+        self._users_nodes = set(all_nodes(model))
+        self._function: ir.Function | None = None
+        self._current = ""
+        self._edits = 0
+
+    def run(self) -> None:
+        source_names = {value.name for node in self._users_nodes for value in node.outputs}
+        for function in reversed(self._model.functions.values()):
+            if function.identifier() not in self._inlined:
+                self._function = function
+                self._visit_all(function.graph)
+        self._function = None
+        self._visit_all(self._model.graph)
+        for identifier in self._inlined:
+            del self._model.functions[identifier]
+        self.blockers.reverse()
+        self.warnings.reverse()
+        if not self.blockers:
+            merge_duplicates(self._model, keep=source_names)
+
+    def _visit_all(self, nodes: Iterable[ir.Node]) -> set[str]:
+        """Convert the nodes, and return the operators that they became."""
+        return {op_type for node in reversed(list(nodes)) if node.graph is not None for op_type in self._visit(node)}
+
+    def _visit(self, node: ir.Node) -> set[str]:
+        if node.op_identifier() in self._inlined:
+            return self._inline(node)
+        became = self._convert_users(node) if node in self._users_nodes else self._convert(node)
+        for subgraph in subgraphs(node) if node.graph is not None else ():
+            became |= self._visit_all(subgraph)
+        return became
+
+    def _convert_users(self, node: ir.Node) -> set[str]:
+        """Convert a node of the source's own, and record how it went."""
+        opset, edits, described = self._knowledge.opsets[node], self._edits, describe_node(node)
+        if not is_standard(node, opset):
+            return set()
+        self._current = described
+        try:
+            became = self._convert(node)
+        except Refusal as refusal:
+            self._block(node, described, refusal, opset)
+            return set()
+        adapted: Treatment = "adapted" if self._edits > edits else "relabelled"
+        self.treatments[node.op_type][adapted if node.op_type in became else "rebuilt"] += 1
+        return became
+
+    def _block(self, node: ir.Node, described: str, refusal: Refusal, opset: int) -> None:
+        if node.graph is not None and not any(map(is_used, node.outputs)):
+            remove_unused(node.outputs)
+            return
+        if opset < self._target:
+            reachable = max(refusal.steps, default=self._target) - 1
+        else:
+            reachable = min(refusal.steps, default=self._target + 1)
+        function = self._function.identifier() if self._function is not None else None
+        self.blockers.append(Blocker(described, node.op_type, refusal.reason, reachable, function))
+
+    def _convert(self, node: ir.Node) -> set[str]:
+        source = opset = self._knowledge.opsets[node]
+        if not is_standard(node, source):
+            return set()
+        self._knowledge.deduce_types(node)
+        steps = steps_between(node.op_type, source, self._target)
+        released, helpers = list(node.inputs), list[ir.Node]()
+        for version in steps:
+            following = version if self._target > source else version - 1
+            helpers += self._cross(node, version, opset, following)
+            opset = following
+            if node.graph is None:
+                break
+        else:
+            helpers += self._settle(node, source, is_changed=bool(steps) or node not in self._users_nodes)
+        remove_unused(filter(None, released))
+        try:
+            return self._visit_all(helpers) | ({node.op_type} if node.graph is not None else set())
+        except Refusal as refusal:
+            refusal.steps += [version] if steps else []
+            if node in self._users_nodes:
+                refusal.reason = f"it is rebuilt from other nodes, one of which fails: {refusal.reason}"
+            raise
+
+    def _cross(self, node: ir.Node, version: int, opset: int, following: int) -> list[ir.Node]:
+        direction: Direction = "up" if following > opset else "down"
+        adapter = all_adapters().get((node.op_type, version, direction))
+        if adapter is None and version == versions()[node.op_type][0]:
+            adapter = _fold_or_refuse
+        try:
+            if adapter is not None:
+                before, after = (version - 1, version) if direction == "up" else (version, version - 1)
+                return self._apply(adapter, node, opset, following, f"adapter {node.op_type} {before} to {after}")
+            if not is_reviewed(node.op_type, version):
+                raise Refusal(f"onnxmill does not know what opset {version} changed in {node.op_type}")
+        except Refusal as refusal:
+            refusal.steps.append(version)
+            raise
+        return []
+
+    def _settle(self, node: ir.Node, source: int, *, is_changed: bool) -> list[ir.Node]:
+        """Check a node that has crossed all its steps against the target's schema."""
+        schema, target = schema_at(node.op_type, self._target), self._target
+        if schema.onnx.deprecated:
+            adapters, key = all_adapters(), (node.op_type, schema.version)
+            successor = adapters.get((*key, "up")) or adapters[(*key, "down")]
+            return self._apply(successor, node, target, target, f"adapter for the deprecated {node.op_type}")
+        if not is_changed:
+            return []
+        if unknown := [name for name in node.attributes if name not in schema.defaults]:
+            raise Refusal(f"{node.op_type} has no attribute {unknown[0]!r} at opset {target}")
+        if not schema.onnx.min_input <= len(node.inputs) <= schema.onnx.max_input:
+            raise Refusal(f"{node.op_type} does not take {len(node.inputs)} inputs at opset {target}")
+        doubtful = doubtful_values(node, schema_at(node.op_type, source), schema, self._present_types)
+        if untyped := next((value for value in doubtful if self._knowledge.type(value) is None), None):
+            doubt = f"the type of {untyped.name!r} is unknown, and {node.op_type} takes fewer types at opset {target}"
+            if self._function is not None:
+                raise Refusal(doubt)
+            self._warn(doubt)
+        return self._apply(fit_types, node, target, target, f"casts around {node.op_type} at opset {target}")
+
+    def _apply(self, adapter: Adapter, node: ir.Node, opset: int, following: int, label: str) -> list[ir.Node]:
+        """Run an adapter, and return the nodes that it added."""
+        builder = self._editor.at(node, Origin(label))
+        subject = Subject(node, schema_at(node.op_type, opset), self._target, builder.origin)
+        replacement = adapter(subject, Ops(builder, self._knowledge, following, self._warn))
+        if replacement is None:
+            builder.abandon()
+        else:
+            self._replace(builder, [replacement] if isinstance(replacement, ir.Value) else replacement)
+        self._edits += replacement is not None or subject.is_edited
+        return self._register(builder.nodes)
+
+    def _replace(self, builder: Builder, values: Sequence[ir.Value | None]) -> None:
+        for new, old in zip(values, builder.anchor.outputs, strict=False):
+            if new is not None and new.producer() in builder.nodes:
+                self._knowledge.facts.inherit(new, old)
+        builder.replace(values)
+
+    def _inline(self, call: ir.Node) -> set[str]:
+        function = self._inlined[call.op_identifier()]
+        builder = self._editor.at(call, Origin(f"inlining of the function {function.name!r}"))
+        opset = default_opset(function) or self._knowledge.opsets[call]
+        builder.replace(bodies.inline(call, function, Ops(builder, self._knowledge, opset, self._warn), opset))
+        for domain, version in function.opset_imports.items():
+            self._model.opset_imports.setdefault(domain, version)
+            if self._function is not None:
+                self._function.opset_imports.setdefault(domain, version)
+        nested = [inner for node in builder.nodes for graph in subgraphs(node) for inner in graphs_within(graph)]
+        self._users_nodes.update(builder.nodes, *nested)
+        return self._visit_all(self._register(builder.nodes))
+
+    def _register(self, nodes: list[ir.Node]) -> list[ir.Node]:
+        for node in nodes:
+            if node not in self._knowledge.opsets:  # an Identity that the builder put before a graph's output
+                self._knowledge.add(node, self._target)
+        return nodes
+
+    def _warn(self, remark: str) -> None:
+        self.warnings.append(f"The {self._current}: {remark}.")
+
+
+def _fold_or_refuse(node: Subject, op: Ops) -> list[ir.Value]:
+    """Stand in for an operator that cannot be rebuilt."""
+    contents = [op.contents(value) for value in node.ir.outputs]
+    folded = [op.constant(array) for array in contents if array is not None]
+    if len(folded) < len(contents):
+        reason = NO_OLDER_FORM.get(node.op_type, "onnxmill does not know how to rebuild it")
+        raise Refusal(f"{node.op_type} came with opset {node.schema.version}, and {reason}")
+    return folded
