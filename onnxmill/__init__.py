@@ -13,7 +13,8 @@ from onnxmill.errors import Error
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from onnxmill.client import Client
+    from onnxmill.answers.jobs import Job
+    from onnxmill.client.client import Client
     from onnxmill.files.loading import load
     from onnxmill.files.saving import save
     from onnxmill.pipeline.document import Pipeline
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Client",
     "Error",
+    "Job",
     "Pipeline",
     "Report",
     "convert_opset",
@@ -54,7 +56,8 @@ __all__ = [
 
 # Every other public name is a step, in the module of the same name.
 _HOMES = {
-    "Client": "client",
+    "Client": "client.client",
+    "Job": "answers.jobs",
     "Pipeline": "pipeline.document",
     "Report": "report",
     "load": "files.loading",

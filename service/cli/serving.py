@@ -41,13 +41,19 @@ def up(
     port: Port = 8000,
     data: Data = None,
     workers: Annotated[int, typer.Option(min=1, help="How many jobs run at once.")] = 2,
+    demo: Annotated[bool, typer.Option("--demo", help="Send an example job first, and show what changed.")] = False,
 ) -> None:
     """Run the API and a worker on this machine. With no settings, it needs no other server."""
+    from service.cli.views.welcome import show_welcome
     from service.local import running_locally
 
-    with running_locally(settings_for(data), port, workers) as local:
-        typer.echo(f"onnxmill is serving at {local.url}. Ctrl-C stops it.")
-        typer.echo(f"Its key is in {local.key_source}.")
+    settings = settings_for(data)
+    with running_locally(settings, port, workers) as local:
+        if demo:
+            from service.cli.demo.tour import run_demo
+
+            run_demo(local, settings)
+        show_welcome(local, settings)
         local.wait()
 
 

@@ -1,0 +1,1 @@
+"""The HTTP client. Importing it loads no engine."""

@@ -1,0 +1,29 @@
+"""The errors that arise on the client's side. Every other one is rebuilt from the service's answer."""
+
+from onnxmill.errors import Error
+
+
+class Unreachable(Error):
+    code = "unreachable"
+
+
+class UnexpectedAnswer(Error):
+    """Something answered, but not as the service does."""
+
+    code = "unexpected_answer"
+
+
+class TransferCorrupted(Error):
+    """A file arrived with other bytes than were sent."""
+
+    code = "transfer_corrupted"
+
+
+class StillRunning(Error):
+    """The time to wait ran out. The job or batch goes on."""
+
+    code = "still_running"
+
+
+class Cancelled(Error):
+    code = "cancelled"

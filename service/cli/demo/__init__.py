@@ -1,0 +1,1 @@
+"""The example that `onnxmill up --demo` sends through the service."""

@@ -1,0 +1,48 @@
+"""The arguments and options that several commands share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+LOCAL_PANEL = "Work on local files"
+CLIENT_PANEL = "Use a service"
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file. Its weights files are found beside it.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="Where the result goes, once it is verified.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+Url = Annotated[
+    str | None,
+    typer.Option(show_default="ONNXMILL_URL, or http://127.0.0.1:8000", help="The service's address."),
+]
+PipelineName = Annotated[
+    str, typer.Argument(metavar="PIPELINE", help="A YAML or JSON file, or a saved pipeline's name, such as edge@3.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace other bytes at the destination.")]
+Copy = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Carry along files beside the model. Repeat for more.")
+]
+Labels = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A job's label. Repeat for more.")]
+Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", help="How long the worker may spend on a job.")]
+
+
+def pairs(items: list[str] | None, flag: str, example: str) -> dict[str, str]:
+    """Read the values of a repeated `NAME=VALUE` option."""
+    found: dict[str, str] = {}
+    for item in items or []:
+        name, equals, value = item.partition("=")
+        if not (name and equals):
+            raise typer.BadParameter(f"{item!r} should look like {example}.", param_hint=flag)
+        if found.setdefault(name, value) != value:
+            raise typer.BadParameter(f"{name!r} is given twice.", param_hint=flag)
+    return found
+
+
+def label_pairs(labels: list[str] | None) -> dict[str, str]:
+    return pairs(labels, "--label", "team=search")
+
+
+def at_most_one(given: Mapping[str, object]) -> None:
+    if len(names := [name for name, value in given.items() if value]) > 1:
+        raise typer.BadParameter(f"{names[0]} cannot be used with {names[1]}.")

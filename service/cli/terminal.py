@@ -1,0 +1,94 @@
+"""All output goes through here, so that a name from a model is never taken for markup or an escape sequence."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import pydantic_core
+import typer
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+PIPE_WIDTH = 100_000
+"""Output that goes to a file or a program is not wrapped, so that each name can be found whole."""
+
+Part = str | tuple[str, str]
+"""Text, or text and its style."""
+Cell = str | Text
+
+
+def console(*, stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, width=None if is_terminal else PIPE_WIDTH, markup=False, emoji=False, highlight=False)
+
+
+def printable(words: str) -> str:
+    """Spell out, as Python does, whatever a terminal would obey or could not show."""
+    spelled = "".join(character if character.isprintable() else repr(character)[1:-1] for character in words)
+    encoding = sys.stdout.encoding or "utf-8"
+    return spelled.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def text(*parts: Part) -> Text:
+    """Return one line."""
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    return Text.assemble(*((printable(words), style) for words, style in styled))
+
+
+def lines(items: Iterable[Cell]) -> Text:
+    return Text("\n").join(map(_as_text, items))
+
+
+def paragraph(message: str) -> Text:
+    return lines(message.split("\n"))
+
+
+def table(headers: Sequence[str | Column], rows: Iterable[Sequence[Cell]]) -> Table:
+    """Return a table with no rules, whose cells wrap and lose nothing. Empty headers give it no header row."""
+    columns = [Column(header, overflow="fold") if isinstance(header, str) else header for header in headers]
+    has_header = any(column.header for column in columns)
+    result = Table(*columns, box=None, pad_edge=False, header_style="dim", show_header=has_header)
+    for row in rows:
+        result.add_row(*map(_as_text, row))
+    return result
+
+
+def whole(header: str = "", style: str = "") -> Column:
+    """A column that never wraps."""
+    return Column(header, no_wrap=True, style=style)
+
+
+def numbers(header: str = "", style: str = "") -> Column:
+    return Column(header, no_wrap=True, style=style, justify="right")
+
+
+def fields(rows: Iterable[tuple[str, Cell | None]]) -> Table:
+    """Return labels and their values, leaving out those that have none."""
+    return table([whole(style="dim"), ""], [(label, value) for label, value in rows if value])
+
+
+def show(*blocks: RenderableType | None) -> None:
+    """Print blocks with an empty line between them."""
+    output = console()
+    for index, block in enumerate(block for block in blocks if block is not None):
+        if index:
+            output.line()
+        output.print(block)
+
+
+def show_commands(heading: str, *commands: str) -> None:
+    """Print lines that are meant to be copied: the terminal wraps them, and no break gets into them."""
+    console().print(lines(["", heading, *(text("  ", (command, "cyan")) for command in commands)]), soft_wrap=True)
+
+
+def print_json(document: object) -> None:
+    typer.echo(pydantic_core.to_json(document, indent=2, ensure_ascii=True, inf_nan_mode="null"))
+
+
+def print_error(code: str, message: str, step: str | None = None) -> None:
+    heading = text(("Error", "bold red"), f" in {step}" if step else "", (f" ({code})", "dim"))
+    console(stderr=True).print(heading, paragraph(message), sep="\n")
+
+
+def _as_text(cell: Cell) -> Text:
+    return text(cell) if isinstance(cell, str) else cell

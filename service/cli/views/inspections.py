@@ -1,0 +1,38 @@
+"""A model's description, or the tensors that a search found in it."""
+
+from rich.console import RenderableType
+from rich.filesize import decimal
+
+from onnxmill.errors import listing
+from onnxmill.inspection import FoundTensor, Inspection
+from service.cli.terminal import fields, lines, text
+from service.cli.views.wording import count, opsets, signature, tensor_lines
+
+
+def inspection_blocks(model: Inspection) -> list[RenderableType]:
+    if model.tensors is not None:
+        return _found(model.tensors)
+    about = [
+        ("Opset", f"{opsets(model)} (IR version {model.ir_version})"),
+        ("Producer", model.producer),
+        ("Size", f"{decimal(model.bytes)}, {count(model.parameters, 'parameter')}"),
+        ("Weights in", listing(model.weights_files)),
+        ("Inputs", tensor_lines(model.inputs)),
+        ("Outputs", tensor_lines(model.outputs)),
+        ("Nodes", f"{model.nodes:,}"),
+        ("Operators", ", ".join(f"{nodes:,} {name}" for name, nodes in model.operators.items())),
+        ("Functions", listing(model.functions)),
+    ]
+    return [fields(about)]
+
+
+def _found(tensors: list[FoundTensor]) -> list[RenderableType]:
+    """Names can be as wide as the terminal and are there to be copied, so they get no column to wrap in."""
+    if not tensors:
+        return [text("No tensor matches. Search for part of a name, a glob such as '*', or an operator.")]
+    rows = [text((tensor.name, "bold"), "  ", signature(tensor), (f"  {_origin(tensor)}", "dim")) for tensor in tensors]
+    return [lines(rows), text((count(len(tensors), "tensor"), "dim"))]
+
+
+def _origin(tensor: FoundTensor) -> str:
+    return f"{tensor.made_by}, in a sub-graph" if tensor.in_subgraph else tensor.made_by

@@ -1,0 +1,22 @@
+"""What `onnxmill up` says once it serves."""
+
+import shlex
+from pathlib import Path
+
+from onnxmill.client.connection import DEFAULT_URL
+from service.cli.terminal import lines, show, show_commands, text
+from service.local import LocalService
+from service.settings import Settings
+
+
+def key_in_shell(settings: Settings) -> str:
+    """Return what a shell expands to the key, so that the key itself stays out of logs and histories."""
+    return "$ONNXMILL_API_KEY" if settings.api_key else f"$(cat {shlex.quote(str(settings.key_file))})"
+
+
+def show_welcome(local: LocalService, settings: Settings) -> None:
+    if local.url != DEFAULT_URL or settings.data != Path(".onnxmill").resolve():
+        exports = f'export ONNXMILL_URL={local.url} ONNXMILL_API_KEY="{key_in_shell(settings)}"'
+        show_commands("Point `onnxmill submit` and the Python client at this service:", exports)
+    serving = text("onnxmill is serving at ", (local.url, "bold"), ". Ctrl-C stops it.")
+    show(lines(["", serving, text((f"Its key is in {local.key_source}.", "dim"))]))
