@@ -2,6 +2,8 @@ import os
 
 from hypothesis import settings
 
+pytest_plugins = ["tests.support.fixtures"]
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
