@@ -38,9 +38,10 @@ def inline(call: ir.Node, function: ir.Function, op: Ops, opset: int) -> Values:
     return _Body(op, {**defaults, **call.attributes}, opset).call(function, call.inputs)
 
 
-def call_text(op: Ops, text: str, *inputs: ir.Value) -> Values:
+def call_text(op: Ops, text: str, *inputs: ir.Value) -> ir.Value:
     """Build a function that is written in ONNX text, in the adapters' opset. It suits nodes that hold graphs."""
-    return _Body(op, {}, DIALECT).call(_parse(text), inputs)
+    (result,) = filter(None, _Body(op, {}, DIALECT).call(_parse(text), inputs))
+    return result
 
 
 @functools.cache
@@ -63,6 +64,7 @@ def _definition(node: ir.Node, schema: Any, op: Ops) -> onnx.FunctionProto:
         raise Refusal(f"the standard cannot define it from what is known of its inputs ({error})") from None
     if not (function := onnx.FunctionProto.FromString(body)).node:
         raise Refusal("the standard cannot define it from what is known of its inputs")
+    del function.output[max(index for index, value in enumerate(node.outputs, 1) if value.name) :]  # never defined
     return function
 
 

@@ -68,6 +68,10 @@ class Ops:
     def constant(self, value: npt.ArrayLike, dtype: ir.DataType | None = None) -> ir.Value:
         return self.builder.constant(value, dtype)
 
+    def store(self, tensor: ir.TensorProtocol, name: str) -> ir.Value:
+        """Add a constant without reading it."""
+        return self.builder.editor.store(self.builder.graph, tensor, name, self.builder.origin)
+
     def cast(self, value: ir.Value, dtype: ir.DataType | int) -> ir.Value:
         return self.Cast(value, to=int(dtype))
 

@@ -22,7 +22,7 @@ from onnxmill.opsets.knowledge import Knowledge
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Adapter, Direction, all_adapters
 from onnxmill.opsets.reviewed import NO_OLDER_FORM, is_reviewed
-from onnxmill.opsets.schemas import is_standard, schema_at, steps_between, versions
+from onnxmill.opsets.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between, versions
 from onnxmill.opsets.sharing import merge_duplicates
 from onnxmill.opsets.subject import Subject
 
@@ -205,7 +205,7 @@ class Converter:
     def _register(self, nodes: list[ir.Node]) -> list[ir.Node]:
         for node in nodes:
             if node not in self._knowledge.opsets:  # an Identity that the builder put before a graph's output
-                self._knowledge.add(node, self._target)
+                self._knowledge.add(node, NEWEST_OPSET)
         return nodes
 
     def _warn(self, remark: str) -> None:

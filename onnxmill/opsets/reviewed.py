@@ -4,6 +4,7 @@ from onnxmill.opsets.registry import all_adapters
 
 # Each of these changes only prose, or the types allowed, which the converter checks for every node.
 _HARMLESS = {
+    6: "Gemm",
     7: "AveragePool",
     8: "Max MaxPool Mean Min Sum",
     9: "Cast Constant Flatten Gemm Greater Less MatMul PRelu",
@@ -13,8 +14,8 @@ _HARMLESS = {
         Floor Gather GatherElements GatherND Gemm Greater Identity If IsNaN LRN Less Log Loop MatMul Max Mean
         MeanVarianceNormalization Min Mod Mul Neg NegativeLogLikelihoodLoss NonZero Pad Pow Reciprocal ReduceL1
         ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare Relu Reshape
-        ScatterElements ScatterND Shape Sigmoid Sign Size Slice SoftmaxCrossEntropyLoss SpaceToDepth Sqrt Sub Tanh
-        Tile Transpose""",
+        ScatterElements ScatterND Shape Sigmoid Sign Size Slice SoftmaxCrossEntropyLoss SpaceToDepth Sqrt Sub Sum
+        Tanh Tile Transpose""",
     14: "Add CumSum Div Mul Sub",
     15: "Pow",
     16: "GreaterOrEqual If LeakyRelu LessOrEqual Loop PRelu Scan Where",
@@ -31,7 +32,7 @@ _HARMLESS = {
         Unsqueeze""",
     24: """Constant ConstantOfShape DequantizeLinear Flatten Identity If Loop Pad QuantizeLinear Reshape Scan Shape Size
         SplitToSequence Squeeze TopK Transpose Unsqueeze""",
-    25: """Cast CastLike Constant ConstantOfShape DequantizeLinear Flatten Identity If Loop Pad QuantizeLinear Reshape
+    25: """Cast CastLike Constant ConstantOfShape Flatten Identity If Loop Pad QuantizeLinear Reshape
         Scan Shape Size Squeeze Transpose Unsqueeze""",
     28: """Cast Celu Compress DepthToSpace DequantizeLinear Einsum OneHot Optional OptionalGetElement OptionalHasElement
         QuantizeLinear ReduceLogSum ReduceLogSumExp ReverseSequence Unique""",

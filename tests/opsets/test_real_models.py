@@ -16,7 +16,7 @@ def converted(name, opset):
 
 @pytest.mark.parametrize(
     ("name", "opset"),
-    [("minilm", 17), ("llama_op18", 17), ("llama_op18", 23), ("llama_op23", 13), ("whisper_op23", 13)],
+    [("minilm", 17), ("llama_op18", 17), ("llama_op18", 23), ("llama_op23", 11), ("whisper_op23", 13)],
 )
 def test_a_real_model_gives_the_same_outputs(name, opset):
     model = converted(name, opset)

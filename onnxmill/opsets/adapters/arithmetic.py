@@ -67,7 +67,8 @@ def clip_bounds_as_inputs(node: Subject, op: Ops) -> None:
 def clip_bounds_as_attributes(node: Subject, op: Ops) -> Replacement:
     given = {name: value for index, name in enumerate(("min", "max"), 1) if (value := node.optional(index))}
     bounds = {name: float(known.item()) for name, value in given.items() if (known := op.contents(value)) is not None}
-    if len(bounds) < len(given) or op.dtype(node.input()) is DataType.DOUBLE:
+    is_crossed = bounds.get("min", -math.inf) > bounds.get("max", math.inf)
+    if len(bounds) < len(given) or is_crossed or op.dtype(node.input()) is DataType.DOUBLE:
         return _clip_by_extremes(node, op)
     node.set(**bounds)
     node.set_inputs(node.input())

@@ -1,0 +1,216 @@
+"""Operators that slide a window: the pools, ConvTranspose and Col2Im."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir import DataType
+
+from onnxmill.opsets.building import END, Ops
+from onnxmill.opsets.refusal import Refusal
+from onnxmill.opsets.registry import Replacement, down, up
+from onnxmill.opsets.subject import Subject
+
+
+class _Window(NamedTuple):
+    """How the window moves along one spatial axis."""
+
+    size: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def span(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    @property
+    def may_start_in_padding(self) -> bool:
+        """Say whether ceil_mode can add a window that holds no element of the input."""
+        return self.after + self.stride > self.span
+
+    @property
+    def after_for_ceil_mode(self) -> int:
+        """The end padding under which rounding down gives the windows of ceil_mode, less any such one."""
+        return min(self.after + self.stride, self.span) - 1
+
+
+def _windows(node: Subject, op: Ops, kernel: list[int] | None = None) -> list[_Window]:
+    kernel = kernel or node["kernel_shape"]
+    rank = len(kernel)
+    strides, dilations, pads = (
+        node["strides"] or [1] * rank,
+        node["dilations"] or [1] * rank,
+        node["pads"] or [0] * 2 * rank,
+    )
+    windows = [_Window(*each) for each in zip(kernel, strides, dilations, pads[:rank], pads[rank:], strict=False)]
+    if node["auto_pad"] not in ("SAME_UPPER", "SAME_LOWER") or node.op_type == "ConvTranspose":
+        return windows
+    for axis, window in enumerate(windows):
+        covered = 1 if window.stride == 1 else (op.size(node.input(), axis + 2) - 1) % window.stride + 1
+        windows[axis] = _share_padding(window, max(window.span - covered, 0), node["auto_pad"])
+    return windows
+
+
+def _share_padding(window: _Window, total: int, auto_pad: str) -> _Window:
+    before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+    return window._replace(before=before, after=total - before)
+
+
+def _pads(windows: list[_Window]) -> list[int]:
+    return [window.before for window in windows] + [window.after for window in windows]
+
+
+def _rounds_up(node: Subject) -> bool:
+    return bool(node["ceil_mode"]) and node["auto_pad"] in ("NOTSET", "VALID")
+
+
+def _last_start(window: _Window, size: int) -> int:
+    """Return where, in the padded axis, the last window starts when the count is rounded up."""
+    return math.ceil((size + window.before + window.after - window.span) / window.stride) * window.stride
+
+
+def _adds_empty_window(node: Subject, op: Ops) -> bool:
+    """Say whether the formula of opsets 10 to 21 may count a window that starts in the end padding."""
+    for axis, window in enumerate(_windows(node, op) if _rounds_up(node) else (), 2):
+        size = op.static(node.input(), axis)
+        if window.may_start_in_padding and (size is None or _last_start(window, size) >= size + window.before):
+            return True
+    return False
+
+
+def _may_overhang(node: Subject, op: Ops) -> bool:
+    """Say whether a last window that is kept may reach past the end padding."""
+    for axis, window in enumerate(_windows(node, op) if _rounds_up(node) else (), 2):
+        if window.after_for_ceil_mode <= window.after:
+            continue
+        size = op.static(node.input(), axis)
+        if size is None or size + window.after - window.span < _last_start(window, size) - window.before < size:
+            return True
+    return False
+
+
+@up(22, "AveragePool", "MaxPool")
+def pool_drops_empty_window(node: Subject, op: Ops) -> None:
+    if _adds_empty_window(node, op):
+        op.warn("a last window that starts in the padding had no defined value, and is now dropped, as onnxruntime did")
+
+
+@down(22, "AveragePool", "MaxPool")
+def pool_without_empty_window(node: Subject, op: Ops) -> Replacement:
+    return _pool_rounding_down(node, op) if _adds_empty_window(node, op) else None
+
+
+@down(19, "AveragePool")
+def average_without_dilation(node: Subject, op: Ops) -> Replacement:
+    if max(node["dilations"] or [1]) > 1:
+        return _pool_by_slices(node, op)
+    node.drop("dilations")
+    return None
+
+
+@down(10, "AveragePool", "MaxPool")
+@down(18, "LpPool")
+def pool_without_ceil_mode(node: Subject, op: Ops) -> Replacement:
+    if max(node["dilations"] or [1]) > 1:
+        return _pool_by_slices(node, op)
+    node.drop("dilations")
+    if _rounds_up(node):
+        return _pool_rounding_down(node, op)
+    node.drop("ceil_mode")
+    return None
+
+
+def _pool_rounding_down(node: Subject, op: Ops) -> Replacement:
+    data, windows = node.input(), _windows(node, op)
+    longer = [window._replace(after=window.after_for_ceil_mode) for window in windows]
+    if any(window.after >= window.size for window in longer):  # onnxruntime refuses such padding
+        return _pool_by_slices(node, op)
+    if not node["count_include_pad"]:
+        return op.again(data, pads=_pads(longer), auto_pad=None, ceil_mode=None)
+    overhang = [
+        new._replace(before=0, after=max(new.after - old.after, 0)) for new, old in zip(longer, windows, strict=True)
+    ]
+    padded = _padded(op, data, windows, 0)  # the padding counts in the mean, and the overhang does not
+    return op.again(padded, pads=_pads(overhang), auto_pad=None, ceil_mode=None, count_include_pad=None)
+
+
+def _padded(op: Ops, data: ir.Value, windows: list[_Window], filler: float) -> ir.Value:
+    pads = _pads(windows)
+    return op.Pad(data, [0, 0, *pads[: len(windows)], 0, 0, *pads[len(windows) :]], filler or None)
+
+
+def _pool_by_slices(node: Subject, op: Ops) -> ir.Value:
+    if node.uses_output(1):
+        raise Refusal("its indices are used, and cannot be rebuilt")
+    data, declared = node.input(), _windows(node, op)
+    windows = [each._replace(after=each.after_for_ceil_mode) for each in declared] if _rounds_up(node) else declared
+    if node.op_type == "MaxPool":
+        floats = op.cast(data, DataType.FLOAT) if op.dtype(data).is_integer() else data
+        return op.cast_like(_combine_taps(op, "Max", _padded(op, floats, windows, -math.inf), windows), data)
+    if node.op_type == "LpPool":
+        power = op.constant(node["p"], op.dtype(data))
+        total = _combine_taps(op, "Sum", _padded(op, op.Pow(op.Abs(data), power), windows, 0), windows)
+        return op.Pow(total, op.Reciprocal(power))
+    total = _combine_taps(op, "Sum", _padded(op, data, windows, 0), windows)
+    if not node["count_include_pad"]:
+        ones = op.Expand(op.constant(1, op.dtype(data)), op.vector(1, 1, op.dims(data, 2)))
+        return op.Div(total, _combine_taps(op, "Sum", _padded(op, ones, windows, 0), windows))
+    if _may_overhang(node, op):
+        raise Refusal("its last window overhangs, and onnxruntime and the standard's tests divide that by other counts")
+    return op.Div(total, math.prod(window.size for window in windows))
+
+
+def _combine_taps(op: Ops, combine: str, padded: ir.Value, windows: list[_Window]) -> ir.Value:
+    for axis, window in enumerate(windows, 2):
+        starts = range(0, window.span, window.dilation)
+        taps = [
+            op.Slice(padded, [start], [start + 1 - window.span or END], [axis], [window.stride]) for start in starts
+        ]
+        (padded,) = op.node(combine, taps, {})
+    return padded
+
+
+@up(11, "ConvTranspose")
+@down(11, "ConvTranspose")
+def conv_transpose_with_explicit_pads(node: Subject, op: Ops) -> None:
+    """As written, 11 moved the odd unit of padding to the other side. onnxruntime always puts it where 11 does."""
+    if (wanted := node["output_shape"]) is None:
+        return
+    kernel = node["kernel_shape"] or [op.size(node.input(1), axis) for axis in range(2, op.rank(node.input(1)))]
+    windows, extras = _windows(node, op, kernel), node["output_padding"] or [0] * len(kernel)
+    totals = [
+        window.stride * (op.size(node.input(), axis + 2) - 1) + extras[axis] + window.span - wanted[axis - len(kernel)]
+        for axis, window in enumerate(windows)
+    ]
+    if any(total > 0 and total % 2 for total in totals):
+        shared = [
+            _share_padding(window, max(total, 0), node["auto_pad"])
+            for window, total in zip(windows, totals, strict=True)
+        ]
+        extras = [extra - min(total, 0) for extra, total in zip(extras, totals, strict=True)]
+        node.set(pads=_pads(shared), output_padding=extras, output_shape=None, auto_pad=None)
+
+
+@down(18, "Col2Im")
+def columns_by_scattering(node: Subject, op: Ops) -> Replacement:
+    columns, image = node.input(0), node.input(1)
+    kernel = op.numbers(node.input(2), "block_shape")
+    windows, rank = _windows(node, op, kernel), len(kernel)
+    sizes = op.Add(image, [window.before + window.after for window in windows])
+    places = []
+    for axis, window in enumerate(windows):
+        starts = op.Range(0, op.Sub(op.Gather(sizes, axis), window.span - 1), window.stride)
+        within = op.unsqueeze(op.constant(np.arange(0, window.span, window.dilation)), range(1, 2 * rank - axis))
+        place = op.Add(within, op.unsqueeze(starts, range(1, rank - axis)))
+        places.append(op.Mul(place, op.ReduceProd(op.vector(op.Slice(sizes, [axis + 1], [END]), 1))))
+    batch, channels = op.dim(columns, 0), op.Div(op.dim(columns, 1), math.prod(kernel))
+    planes, offsets = op.Mul(batch, channels), op.Reshape(functools.reduce(op.Add, places), [-1, 1])
+    updates = op.Transpose(op.reshape(columns, planes, op.dim(offsets, 0)))
+    blank = op.Expand(op.constant(0, op.dtype(columns)), op.vector(op.ReduceProd(sizes), planes))
+    summed = op.reshape(op.Transpose(op.ScatterND(blank, offsets, updates, reduction="add")), batch, channels, sizes)
+    firsts = [window.before for window in windows]
+    return op.Slice(summed, firsts, op.Add(image, firsts), list(range(2, rank + 2)))
