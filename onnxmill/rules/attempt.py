@@ -24,6 +24,8 @@ _CONDITION, _SHARED, _REPLACEMENT = 1, 2, 3
 class Firing(NamedTuple):
     matched: list[ir.Node]
     """The root comes first."""
+    readers: Sequence[ir.Node]
+    """The nodes that read what was replaced."""
     made: list[ir.Node]
 
 
@@ -58,7 +60,7 @@ def _search(
             matcher.miss(state, root, sharing, _SHARED)
         else:
             try:
-                return Firing(matched, replace_match(context, editor, rule, matched, bound))
+                return Firing(matched, root.successors(), replace_match(context, editor, rule, matched, bound))
             except Undecided as undecided:
                 matcher.miss(
                     state, root, partial("no replacement was made, as {}".format, str(undecided)), _REPLACEMENT

@@ -103,7 +103,7 @@ class _Rewriter:
     def _fires(self, rule: CompiledRule, root: ir.Node, context: Context) -> bool:
         if rule.spec.opsets and not rule.spec.opsets.admits(context.opset()):
             return False
-        readers, context.counted_uses = root.successors(), False
+        context.counted_uses = False
         try:
             result = attempt(context, self._editor, self._lineage, rule, root)
         except Error as error:
@@ -112,7 +112,7 @@ class _Rewriter:
         self.tallies[rule].add(root, result)
         if isinstance(result, Firing):
             self._lineage.record(rule, result.matched, result.made)
-            self._worklist.note_change(result.made, readers)
+            self._worklist.note_change(result.made, result.readers)
             for subgraph in (subgraph for node in result.made for subgraph in subgraphs(node)):
                 self._contexts |= dict.fromkeys(graphs_within(subgraph), context)
         elif context.counted_uses:

@@ -41,8 +41,7 @@ class Interpreter:
 
     def objection(self, condition: ast.expr) -> Callable[[], str] | None:
         """Return None if the condition is proved, and otherwise a function that says why not."""
-        is_conjunction = isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And)
-        for term in condition.values if isinstance(condition, ast.BoolOp) and is_conjunction else [condition]:
+        for term in _conjuncts(condition):
             self._last_compared = []
             try:
                 if not truth(self._context, self.evaluate(term)):
@@ -99,7 +98,7 @@ class Interpreter:
 
     def _whole(self, node: ast.expr, scope: Scope, least_outputs: int) -> Any:
         """Evaluate what is starred or indexed. There, an operator's call stands for all its outputs."""
-        if isinstance(node, ast.Call) and not self._is_function(node):
+        if isinstance(node, ast.Call) and not _is_function(node):
             return list(self._node(node, scope, least_outputs))
         return self.evaluate(node, scope)
 
@@ -148,12 +147,8 @@ class Interpreter:
                 for inner, item in zip(targets, items, strict=True):
                     self._assign(inner, item, scope)
 
-    def _is_function(self, node: ast.Call) -> bool:
-        name = node.func.id if isinstance(node.func, ast.Name) else ""
-        return name in FUNCTIONS and not isinstance(self._known.get(name), Operator)
-
     def _call(self, node: ast.Call, scope: Scope) -> Any:
-        if not self._is_function(node):
+        if not _is_function(node):
             return self._node(node, scope, 1)[0]
         name = dotted_name(node.func) or ""
         arguments: list[Any]
@@ -191,6 +186,14 @@ class Interpreter:
             raise Undecided(f"{show(rest)} is not a set of attributes")
         made = chosen if isinstance(chosen, Operator) else Operator.named(name)
         return self._make_node(made, inputs, keywords, rest, least_outputs)
+
+
+def _conjuncts(condition: ast.expr) -> list[ast.expr]:
+    return condition.values if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And) else [condition]
+
+
+def _is_function(call: ast.Call) -> bool:
+    return isinstance(call.func, ast.Name) and call.func.id in FUNCTIONS
 
 
 def _itself(value: Any) -> Any:

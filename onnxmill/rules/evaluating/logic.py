@@ -24,6 +24,7 @@ from onnxmill.rules.evaluating.values import (
     plain,
     show,
 )
+from onnxmill.rules.schemas import Operator
 
 MOST_ELEMENTS_OF_TWIN_CONSTANTS = 64
 
@@ -103,6 +104,8 @@ def _same_scalar(left: Any, right: Any) -> bool:
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Axis) and isinstance(other, int) and other < 0:
             return one == other + one.rank
+        if isinstance(one, Operator):
+            return str(one) == str(other)
         if isinstance(one, int) and isinstance(other, str):
             return one == as_dtype(other)
     return bool(left == right) if is_number(left) == is_number(right) else False

@@ -3,6 +3,7 @@
 import ast
 
 from onnxmill.rules.evaluating.arithmetic import OPERATIONS
+from onnxmill.rules.evaluating.functions import FUNCTIONS
 from onnxmill.rules.reading.patterns import (
     Call,
     Capture,
@@ -78,6 +79,8 @@ class PatternReader:
     def _call(self, node: ast.Call, output: int | None) -> Call:
         head, operator_name = node.func, None
         if isinstance(head, ast.NamedExpr):
+            if head.target.id in FUNCTIONS:
+                raise self.source.fault(head, f"{head.target.id!r} is a function: give the operator another name.")
             operator_name = self._bind(head, head.target.id, Kind.OPERATOR)
             head = head.value
         operators = tuple(dict.fromkeys(read_operator(self.source, term) for term in alternatives(head)))
