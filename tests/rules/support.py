@@ -44,3 +44,12 @@ def miss(text, one_rule, opset=18):
     report = onnxmill.rewrite(parse(text, opset), rules=[one_rule])
     assert not report.changed
     return report.rules[0].misses[0].reason
+
+
+def refusal(**step):
+    """Return the error with which the step is refused, or None."""
+    try:
+        onnxmill.Pipeline.parse({"steps": [{"type": "rewrite", **step}]})
+    except onnxmill.Error as error:
+        return error
+    return None

@@ -114,7 +114,10 @@ def test_what_a_pattern_matches(text, match, expected):
     ],
 )
 def test_a_condition_holds_only_when_proved(where, expected):
-    assert fired(graph("y = Add (x, c)", constants="float[4] c = {0.1,0,2,3}"), "Add(x, c)", f"rank(c) == 1 and ({where})") == expected
+    assert (
+        fired(graph("y = Add (x, c)", constants="float[4] c = {0.1,0,2,3}"), "Add(x, c)", f"rank(c) == 1 and ({where})")
+        == expected
+    )
 
 
 def test_a_bound_axis_equals_both_of_its_forms():

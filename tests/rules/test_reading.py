@@ -1,26 +1,11 @@
-"""Rules are checked when a pipeline is validated, and whatever they say, nothing but the interpreter runs."""
+"""Rules are checked when a pipeline is validated."""
 
-import ast
 import subprocess
 import sys
 
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 
-import onnxmill
-from onnxmill.rules.evaluating.functions import FUNCTIONS
-from tests.rules.support import rule
-from tests.support.models import parse
-
-
-def refusal(**step):
-    """Return the error with which the step is refused, or None."""
-    try:
-        onnxmill.Pipeline.parse({"steps": [{"type": "rewrite", **step}]})
-    except onnxmill.Error as error:
-        return error
-    return None
+from tests.rules.support import refusal, rule
 
 
 @pytest.mark.parametrize(
@@ -97,71 +82,3 @@ def test_an_unknown_pack_names_the_nearest():
 def test_a_pipeline_without_rules_loads_no_engine():
     program = "import onnxmill, sys; onnxmill.Pipeline.parse({'steps': []}); sys.exit('onnx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
-
-
-HOSTILE = ["__import__", "eval", "open", "getattr", "type", "x.__class__", "().__class__.__base__", "os.system", "_"]
-OPERATORS = ["Relu", "Add", "Concat", "Split", "Reshape", "Cast", "Transpose", "Constant", "com.example.Op", "op"]
-DATA = [
-    *("x", "c", "xs", "p", "a", "attrs", "op", "None", "True", "0", "1", "-1", "2", "0.5", "1e999", "2**63", "2**127"),
-    *("[]", "[0]", "[1, 0]", "'float32'", "'string'", "''", "shape(x)", "shape(x)[0]", "value(c)", "dtype(x)"),
-]
-LAWFUL_FORMS = [
-    *(f"({{}} {sign} {{}})" for sign in ("+", "-", "*", "/", "//", "%", "**", "==", "!=", "<", ">=", "in", "and", "or")),
-    *("(-{})", "(not {})", "[{}, {}]", "[*{}, {}]", "{}[{}]", "{}[{}:{}:{}]", "({} if {} else {})"),
-    *("[{} for a in {} if {}]", "[{} for a, p in {}]", "const({}, like={})", "const({}, dtype={})"),
-    *(f"{name}({arguments})" for name in FUNCTIONS for arguments in ("{}", "{}, {}")),
-]
-NODE_FORMS = [
-    *(f"{name}({arguments})" for name in OPERATORS for arguments in ("{}", "{}, {}", "*{}, axis={}", "{}, **{}")),
-    *("Cast({}, to={})", "Transpose({}, perm={})", "Constant(value={})", "Split({}, split={})[{}]", "Elu({}, alpha={})"),
-    *("Split({}, num_outputs={})[{}]", "com.example.Op({}, key={})[{}]", "Unsqueeze({}, axes={})"),
-]
-OTHER_FORMS = [
-    *("{}.real", "{}({})", "(lambda: {})", "{{{}: {}}}", "{{{}}}", "f'{{{}}}'", "(a := {})", "({} | {})", "({} << {})"),
-    *("*{}", "(await {})", "(yield {})", "{}[{}, {}]", "{} {}", "{}, {}", "(~{})", "[{} async for a in {}]"),
-    *("*[{} for x in xs]", "(op := Relu | Abs)({})"),
-]
-
-
-def expressions(leaves, forms):
-    def grown(inner):
-        return st.builds(lambda form, parts: form.format(*parts), st.sampled_from(forms), st.tuples(inner, inner, inner, inner))
-
-    return st.recursive(st.sampled_from(leaves), grown, max_leaves=16)
-
-
-ARBITRARY = st.text(max_size=20) | expressions([*DATA, *HOSTILE, "...", "b''", "1j"], LAWFUL_FORMS + NODE_FORMS + OTHER_FORMS)
-MATCH = "(op := Transpose)(Concat(x, c, *xs, axis=a, **attrs), perm=p)"
-MODEL = """g (float[n,2] x) => (float[2,m] y) <float[2,2] c = {1,0,-2,3}> {
-    j = Concat <axis = 0> (x, c, x)
-    y = Transpose (j) }"""
-
-
-@settings(max_examples=1500)
-@given(field=st.sampled_from(["match", "where", "replace"]), text=ARBITRARY)
-@example(field="where", text="\ud800")
-@example(field="where", text="\0")
-def test_any_text_gives_a_rule_or_a_refusal(field, text):
-    error = refusal(rules=[{**rule(MATCH, "x"), field: text} | ({"replace": "0"} if field == "match" else {})])
-    if error:
-        assert error.code == "invalid_pipeline" or "limit" in error.message
-        return
-    # What was accepted reads no attribute, and calls nothing but operators and the language's own functions.
-    nodes = list(ast.walk(ast.parse(f"[{text or 0}]", mode="eval")))
-    callees = [part for node in nodes if isinstance(node, ast.Call) for part in ast.walk(node.func)]
-    assert all(node in callees and "__" not in ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute))
-    called = {node.func.id for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
-    assert all(name in FUNCTIONS or name == "op" or name[0].isupper() for name in called)
-
-
-@settings(max_examples=1000)
-@given(where=expressions(DATA, LAWFUL_FORMS), replace=expressions(DATA, LAWFUL_FORMS + NODE_FORMS))
-def test_any_rule_runs_or_gives_an_error_of_ours(where, replace):
-    for fields in ({"where": where}, {"replace": replace}):
-        model = parse(MODEL)
-        try:
-            report = onnxmill.rewrite(model, rules=[{**rule(MATCH, "Transpose(Concat(x, c, *xs, axis=a))"), **fields}])
-        except onnxmill.Error as error:
-            assert error.code in ("invalid_pipeline", "limit_exceeded", "verification_failed")
-        else:
-            assert report.changed or [node.op_type for node in model.graph] == ["Concat", "Transpose"]

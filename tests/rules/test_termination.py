@@ -23,7 +23,9 @@ def limit(text, *rules):
 
 
 def test_operands_are_swapped_once():
-    model, _ = rewritten("g (float[2] a, float[2] b) => (float[2] y) { y = Add (a, b) }", rule("Add(a, b)", "Add(b, a)"))
+    model, _ = rewritten(
+        "g (float[2] a, float[2] b) => (float[2] y) { y = Add (a, b) }", rule("Add(a, b)", "Add(b, a)")
+    )
     assert [value.name for value in model.graph[0].inputs] == ["b", "a"]
 
 

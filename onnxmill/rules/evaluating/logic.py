@@ -167,4 +167,7 @@ def _as_size(value: Any) -> Any:
 def _elementwise(context: Context, holds: Operation, left: Any, right: Any) -> Any:
     arrays = as_array(left, context.budget), as_array(right, context.budget)
     pay_for_broadcast(*arrays, context.budget)
-    return plain(holds(*(array if array.ndim else array.item() for array in arrays)))
+    try:
+        return plain(holds(*(array if array.ndim else array.item() for array in arrays)))
+    except OverflowError:
+        raise Undecided(f"{show(left)} cannot be compared with {show(right)}") from None

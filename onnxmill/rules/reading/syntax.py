@@ -37,6 +37,8 @@ class Source:
             raise self._fault_at((error.offset or len(self._line) + 1) - 1, f"{error.msg}. {hint}") from None
         except (RecursionError, MemoryError):  # how the parser reports that its own stack is full
             raise self.too_deep() from None
+        if starred and isinstance(tree, ast.Tuple):
+            raise self._fault_at(0, "put several values in brackets, such as `[*xs, y]`.")
         self._check_size(tree, 1)
         return ast.copy_location(ast.Starred(tree, ast.Load()), tree) if starred else tree
 
