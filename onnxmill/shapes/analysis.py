@@ -1,7 +1,7 @@
 """The shape engine's face: `analyze(model)`, and the questions that its result answers."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import numpy.typing as npt
@@ -10,26 +10,38 @@ import onnx_ir as ir
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import all_graphs, defined_values
 from onnxmill.shapes.call import as_constant, read_elements
+from onnxmill.shapes.clashes import values_to_leave_alone
 from onnxmill.shapes.declared import declared_shape, names_in
 from onnxmill.shapes.engine import Engine, Frame
 from onnxmill.shapes.expressions import Expr, Size, symbol, symbols_of
 from onnxmill.shapes.facts import Fact, Shape, join, of_stored, of_type
 from onnxmill.shapes.spelling import Speller
 
+Visitor = Callable[["Analysis", ir.Node], object]
 
-def analyze(model: ir.Model, *, sizes: Mapping[str, int] | None = None, trust_annotations: bool = True) -> "Analysis":
+
+def analyze(
+    model: ir.Model,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    trust_annotations: bool = True,
+    before_node: Visitor | None = None,
+) -> "Analysis":
     """Work out the type and shape of every value, without changing the model.
 
     `sizes` supposes sizes for input axes, by name. Annotations count only on the outputs of unknown operators, and
-    not even there without `trust_annotations`.
+    not even there without `trust_annotations`. `before_node` is called each time that a node is about to be inferred,
+    which in a loop or a function may be often. It may `add` nodes before that one, and change its inputs.
     """
-    return Analysis(model, sizes or {}, trust_annotations)
+    return Analysis(model, sizes or {}, trust_annotations, before_node)
 
 
 class Analysis:
     """Each answer holds for every input that fits the declared input shapes, and on which the model runs."""
 
-    def __init__(self, model: ir.Model, sizes: Mapping[str, int], trust_annotations: bool) -> None:
+    def __init__(
+        self, model: ir.Model, sizes: Mapping[str, int], trust_annotations: bool, before_node: Visitor | None
+    ) -> None:
         self._engine = engine = Engine(model, trust_annotations)
         self.model = model
         self.input_axes = engine.input_axes
@@ -40,8 +52,17 @@ class Analysis:
         """The pairs that a node needs to match, and that cannot. If there is one, the model runs on no input."""
         self.problems = engine.problems
         self.unknown_operators = engine.unknown_operators
+        self.clashing = engine.clashing
+        """The nodes that cannot run, also those that need never be reached."""
+        self.left_alone: set[ir.Value] = set()
+        """The values whose shapes are not to be written, because a runtime would then refuse the model."""
+        self._shared: set[ir.Value] = set()
+        if before_node is not None:
+            engine.before_node = functools.partial(before_node, self)
         engine.run(model.graph, Frame(model.opset_imports), self._input_facts(sizes))
+        engine.review_doubts()
         self._join_calls()
+        self.left_alone = values_to_leave_alone(model, self.clashing)
 
     def _input_facts(self, sizes: Mapping[str, int]) -> list[Fact]:
         shapes: dict[ir.Value, list[Any] | None] = {value: declared_shape(value) for value in self.model.graph.inputs}
@@ -65,9 +86,18 @@ class Analysis:
         for first, *others in engine.calls.values():
             for other in others:
                 either = functools.cache(lambda a, b: engine.known.fresh())
-                first = {value: join(fact, other[value], either) for value, fact in first.items()}
-            engine.facts.update({value: engine.settled(fact) for value, fact in first.items()})
+                first = {
+                    value: join(self._spelled_out(fact), self._spelled_out(other.get(value, Fact())), either)
+                    for value, fact in first.items()
+                }
+            for value, fact in first.items():
+                stored = stored_constant(value, self.model)
+                engine.facts[value] = engine.settled(fact) if stored is None else of_stored(stored)
         self._shared = {value for calls in engine.calls.values() if len(calls) > 1 for value in calls[0]}
+
+    def _spelled_out(self, fact: Fact) -> Fact:
+        read_elements(fact, self._engine.known)
+        return fact.map_sizes(self.resolve)
 
     def add(self, node: ir.Node, opset: int | None = None) -> None:
         """Infer a node that is new, or has changed. `opset` is its domain's version, if not the model's."""
@@ -154,7 +184,7 @@ class Analysis:
         """Write on the value whatever is known of its type and shape."""
         if value.type != (inferred := self.type(value)) and inferred is not None:
             value.type = inferred
-        if value.type is not None and (shape := self.ir_shape(value)) is not None:
+        if value.type is not None and value not in self.left_alone and (shape := self.ir_shape(value)) is not None:
             value.shape = shape
 
     @functools.cached_property

@@ -138,6 +138,7 @@ class Call:
             return left
         if self.known.differ(left, 1) and self.known.differ(right, 1):
             return self.same(left, right)
+        self.engine.doubt(self.node, left, right, broadcasts=True)
         return self.known.broadcast(left, right)
 
 

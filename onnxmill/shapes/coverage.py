@@ -33,7 +33,7 @@ def measure(facts: Analysis) -> Coverage:
                 culprits = [lost_symbols.setdefault(name, blamed) for name in names if name not in facts.input_axes]
                 culprits += [node] if None in shape else []
             coverage.values += 1
-            coverage.resolved += not culprits
+            coverage.resolved += not culprits and value not in facts.left_alone
             coverage.losses.update(dict.fromkeys(culprits, 1))
     return coverage
 

@@ -1,20 +1,17 @@
 """Reads the shapes that a model declares, sloppy ones included."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.names import Names
-from onnxmill.shapes.expressions import Size, symbols_of
-from onnxmill.shapes.facts import Fact, of_type
-from onnxmill.shapes.sizes import parse_size
 
 # Exporters write these for "any size", and use one of them for several axes that differ.
 _NOT_NAMES = ("", "?", "-1", "None")
-_GENERATED = re.compile(r".*_dim_\d+|unk_+\d+|_d\d+", re.DOTALL)
+_GENERATED = re.compile(r"(_dim_|\bunk_+|\b_d)\d+\b")
 
 
 @dataclass(frozen=True)
@@ -41,8 +38,8 @@ def names_in(sizes: Iterable[int | str | None]) -> set[str]:
 
 
 def is_generated(name: str) -> bool:
-    """Say whether a tool made the name up, as with `Addlogits_dim_0` and `unk__7`."""
-    return _GENERATED.fullmatch(name) is not None
+    """Say whether a tool made the name up, as with `Addlogits_dim_0` and `unk__7`, or a name inside it."""
+    return _GENERATED.search(name) is not None
 
 
 def find_input_axes(model: ir.Model) -> dict[str, list[InputAxis]]:
@@ -60,14 +57,3 @@ def find_input_axes(model: ir.Model) -> dict[str, list[InputAxis]]:
             if isinstance(size, str):
                 axes.setdefault(size, []).append(InputAxis(value, axis))
     return axes
-
-
-def declared_fact(value: ir.Value, input_axes: Collection[str]) -> Fact:
-    """Return what the value's annotation says, in so far as it speaks of integers and input axes."""
-
-    def size_of(declared: int | str | None) -> "Size | None":
-        size = None if declared is None else parse_size(declared, input_axes)
-        return size if size is not None and all(name in input_axes for name in symbols_of(size)) else None
-
-    shape = declared_shape(value)
-    return of_type(value.type, None if shape is None else [size_of(size) for size in shape])

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx_ir as ir
@@ -12,19 +12,20 @@ from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import defined_values, graphs_within, read_values, subgraphs
 from onnxmill.shapes import standard
 from onnxmill.shapes.call import Call, Undecided, is_followed
-from onnxmill.shapes.declared import declared_fact, find_input_axes
-from onnxmill.shapes.expressions import Expr, Size, TooComplex
+from onnxmill.shapes.declared import declared_shape, find_input_axes, is_generated
+from onnxmill.shapes.expressions import MAX_SIZE_CHARACTERS, Expr, Size, TooComplex, symbols_of
 from onnxmill.shapes.facts import MAX_ELEMENTS, Fact, of_stored, of_type
 from onnxmill.shapes.knowledge import Knowledge
 from onnxmill.shapes.plugins import load_plugins
 from onnxmill.shapes.registry import find_rule, load_built_in_rules
+from onnxmill.shapes.sizes import parse_size
 
-MAX_SIZE_CHARACTERS = 200
-"""A longer expression gives way to a fresh symbol."""
 MAX_RANK = 64
 MAX_NESTING = 64
-MAX_REPEATED_VISITS = 500_000
+MAX_REPEATED_VISITS = 300_000
 """Function calls and loops make the engine visit a node more than once."""
+NEWEST_REVIEWED_OPSET = 29
+"""A later version of an operator may have changed its shapes, so it is left to onnx."""
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,19 @@ class Engine:
         self.facts: dict[ir.Value, Fact] = {}
         self.equalities: list[Demand] = []
         self.contradictions: list[Demand] = []
+        self.clashing: set[ir.Node] = set()
+        """The nodes that cannot run, also those that need never be reached."""
         self.problems: dict[ir.Node, str] = {}
         """Why a node could not be inferred at all."""
         self.unknown_operators: set[ir.Node] = set()
         self.calls: dict[ir.Function, list[dict[ir.Value, Fact]]] = {}
         """For each call of a function, the facts of its values."""
         self.opsets: dict[ir.Graph, Mapping[str, int]] = {}
+        self.before_node: Callable[[ir.Node], object] = lambda node: None
         self._trust_annotations = trust_annotations
         self._needed: dict[ir.Graph, set[ir.Node]] = {}
         self._recorded: list[ir.Value] = []
+        self._doubts: list[tuple[Demand, bool]] = []
         self._certain = True
         self._depth = 0
         self._repeated_visits = 0
@@ -117,8 +122,22 @@ class Engine:
             self.contradict(node, left, right)
         elif self._certain and left != right:
             self.equalities.append(Demand(node, left, right))
+        else:
+            self.doubt(node, left, right, broadcasts=False)
+
+    def doubt(self, node: ir.Node, left: Size, right: Size, broadcasts: bool) -> None:
+        """Note a demand that teaches nothing lasting, but that what is learnt later may rule out."""
+        if left != right:
+            self._doubts.append((Demand(node, left, right), broadcasts))
+
+    def review_doubts(self, start: int = 0) -> None:
+        for demand, broadcasts in self._doubts[start:]:
+            pairs = [(demand.left, demand.right), *([(demand.left, 1), (demand.right, 1)] if broadcasts else [])]
+            if all(self.known.differ(*pair) for pair in pairs):
+                self.clashing.add(demand.node)
 
     def contradict(self, node: ir.Node, left: Size, right: Size) -> None:
+        self.clashing.add(node)
         if self._certain:
             self.contradictions.append(Demand(node, left, right))
 
@@ -126,9 +145,11 @@ class Engine:
     def perhaps(self) -> Iterator[None]:
         """Visit nodes that may not run. What they prove is written into their own facts, and then forgotten."""
         certain, self._certain, start = self._certain, False, len(self._recorded)
+        doubts = len(self._doubts)
         try:
             with self.known.supposing():
                 yield
+                self.review_doubts(doubts)
                 for value in dict.fromkeys(self._recorded[start:]):
                     self.facts[value] = self.facts[value].map_sizes(self.known.resolve)
         finally:
@@ -145,6 +166,7 @@ class Engine:
         self._depth += 1
         try:
             for node in graph:
+                self.before_node(node)
                 with contextlib.nullcontext() if node in needed else self.perhaps():
                     self.infer(node, frame)
         finally:
@@ -168,8 +190,11 @@ class Engine:
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # Rules take a node's form for granted. One that breaks its schema is reported, and stops nothing.
             self.problems[node] = f"the node is malformed: {error}"
+            self.clashing.add(node)
             outputs = []
             self._visit_blindly(call)
+        if node in self.clashing:
+            outputs = [of_type(fact.type, None) for fact in outputs]
         for index, value in enumerate(node.outputs):
             self.record(value, outputs[index] if index < len(outputs) else Fact())
 
@@ -180,7 +205,7 @@ class Engine:
         schema = standard.find_schema(node.domain, node.op_type, call.opset)
         rule = find_rule(node.domain, node.op_type, call.opset)
         outputs: list[Fact] = []
-        if rule is not None:
+        if rule is not None and (schema is None or schema.since_version <= NEWEST_REVIEWED_OPSET):
             with contextlib.suppress(Undecided, TooComplex):
                 result = rule(call)
                 outputs = result if isinstance(result, list) else [result]
@@ -191,7 +216,19 @@ class Engine:
         if outputs:
             return outputs
         self.unknown_operators.add(node)
-        return [declared_fact(value, self.input_axes) for value in node.outputs] if self._trust_annotations else []
+        return [self._as_declared(call, value) for value in node.outputs] if self._trust_annotations else []
+
+    def _as_declared(self, call: Call, value: ir.Value) -> Fact:
+        def size_of(declared: int | str | None) -> "Size | None":
+            if declared is None or (isinstance(declared, str) and call.frame.arguments is not None):
+                return None  # in a function, a name stands for another size at each call
+            size = parse_size(declared, self.input_axes)
+            if all(name in self.input_axes for name in symbols_of(size)):
+                return size
+            return None if is_generated(str(declared)) else self.known.named(("declared", declared))
+
+        shape = declared_shape(value)
+        return of_type(value.type, None if shape is None else [size_of(size) for size in shape])
 
     def _completed(self, call: Call, schema: standard.Schema, outputs: list[Fact]) -> list[Fact]:
         """Add the types that the schema gives, and ask onnx about whatever is still missing."""

@@ -11,6 +11,8 @@ from typing import Literal, TypeAlias
 
 from onnxmill.errors import LimitExceeded
 
+MAX_SIZE_CHARACTERS = 200
+"""A longer size gives way to a fresh symbol. The other limits bound the work of computing one."""
 MAX_TERMS = 256
 MAX_ATOM_CHARACTERS = 4000
 MAX_DEGREE = 64
@@ -131,6 +133,12 @@ def _atom(text: str, kind: Kind, operands: tuple[Size, ...], symbols: frozenset[
 
 def symbols_of(size: Size) -> frozenset[str]:
     return size.symbols if isinstance(size, Expr) else frozenset()
+
+
+def operands_of(size: Size, kind: Kind) -> tuple[Size, ...]:
+    """Return the operands of a size that is one atom of this kind, or else the size itself."""
+    atom = size.atom if isinstance(size, Expr) else None
+    return atom.operands if atom and atom.kind == kind else (size,)
 
 
 def terms_of(size: Size) -> Terms:

@@ -8,7 +8,16 @@ from typing import Any, TypeVar
 from onnxmill.graph.names import Names
 from onnxmill.shapes import sizes
 from onnxmill.shapes.bounds import Bounds
-from onnxmill.shapes.expressions import Atom, Expr, Size, TooComplex, from_terms, symbol, symbols_of
+from onnxmill.shapes.expressions import (
+    MAX_SIZE_CHARACTERS,
+    Atom,
+    Expr,
+    Size,
+    TooComplex,
+    from_terms,
+    symbol,
+    symbols_of,
+)
 
 _MAX_REWRITES = 32
 _ABSENT: Any = object()
@@ -91,7 +100,8 @@ class Knowledge:
     def _rewritten(self, size: Size) -> Size:
         with contextlib.suppress(TooComplex, ZeroDivisionError):  # every form on the way is as true as the last
             for _ in range(_MAX_REWRITES):
-                if (new := sizes.replace_atoms(size, self._solved.get, self.bounds)) == size:
+                new = sizes.replace_atoms(size, self._solved.get, self.bounds)
+                if new == size or len(str(new)) > 2 * MAX_SIZE_CHARACTERS:
                     break
                 size = new
         return size

@@ -8,7 +8,7 @@ from onnxmill.graph.walk import all_graphs, defined_values
 from onnxmill.pipeline.steps import Policy
 from onnxmill.shapes.analysis import Analysis
 from onnxmill.shapes.declared import declared_shape, declared_size, is_generated, names_in
-from onnxmill.shapes.expressions import Expr, Size, is_plain_name
+from onnxmill.shapes.expressions import Expr, Size, is_plain_name, operands_of, symbols_of
 from onnxmill.shapes.sizes import format_size, parse_size
 from onnxmill.shapes.spelling import Speller
 
@@ -36,16 +36,11 @@ class Annotator:
         self._policy = policy
         graph = facts.model.graph
         self._inputs, self._outputs = set(graph.inputs), set(graph.outputs)
-        self._values = [
-            value
-            for graph in all_graphs(facts.model)
-            for value in defined_values(graph)
-            if not value.is_initializer() or value in self._inputs
-        ]
+        self._values = [value for graph in all_graphs(facts.model) for value in defined_values(graph)]
         kept = [size for value in self._values for size in declared_shape(value) or () if self._may_keep(value, size)]
         self._speller = Speller(facts.input_axes, names_in(kept))
         self._parsed: dict[int | str, Size] = {}
-        self._meanings = self._output_names() if policy in ("refine", "strict") else {}
+        self._meanings = self._authors_names() if policy in ("refine", "strict") else {}
         for name, sizes in self._meanings.items():
             size, *others = sizes
             if (
@@ -61,15 +56,18 @@ class Annotator:
         """Return what each value should declare. The model is not changed."""
         return [self._annotation(value) for value in self._values]
 
+    def _claim(self, value: ir.Value) -> "tuple[Size | None, ...] | None":
+        return None if value in self._facts.left_alone else self._facts.claim(value)
+
     def _may_keep(self, value: ir.Value, size: int | str | None) -> bool:
         if not isinstance(size, str):
             return False
-        return self._policy == "skip" or self._facts.claim(value) is None or not is_generated(size)
+        return self._policy == "skip" or self._claim(value) is None or not is_generated(size)
 
-    def _output_names(self) -> dict[str, list[Size]]:
-        """Return the sizes that each name of the author's stands for on the outputs."""
+    def _authors_names(self) -> dict[str, list[Size]]:
+        """Return the sizes that each author's name stands for on the outputs of the model and of unknown operators."""
         meanings: dict[str, list[Size]] = {}
-        for value in self._facts.model.graph.outputs:
+        for value in (v for v in self._values if v in self._outputs or v.producer() in self._facts.unknown_operators):
             declared, derived = declared_shape(value) or [], self._facts.claim(value) or ()
             for name, size in zip(declared, derived, strict=True) if len(declared) == len(derived) else ():
                 if isinstance(name, str) and size is not None and not self._facts.is_resolved(self._parse(name)):
@@ -83,40 +81,42 @@ class Annotator:
         return self._parsed[declared]
 
     def _annotation(self, value: ir.Value) -> Annotation:
-        derived, claim = self._facts.type(value), self._facts.claim(value)
-        if value in self._inputs and (self._policy == "skip" or value.is_initializer()):
-            return Annotation(value, value.type, value.shape)
-        wrong_type = derived is not None and value.type is not None and derived != value.type
         skip = self._policy == "skip"
-        kind = derived if value.type is None or (wrong_type and not skip) else value.type
-        if claim is None or kind is None:
-            return Annotation(value, kind, value.shape, wrong_type and not skip)
+        if isinstance(value.type, ir.SparseTensorType) or (value in self._inputs and value.is_initializer()):
+            return Annotation(value, value.type, value.shape)
+        derived, claim = self._facts.type(value), self._claim(value)
+        wrong_type = not skip and derived is not None and value.type is not None and derived != value.type
+        kind = derived if value.type is None or wrong_type else value.type
+        if claim is None or kind is None or (skip and value.shape is not None):
+            return Annotation(value, kind, value.shape, wrong_type)
         if value.shape is None or len(value.shape) != len(claim):
-            if skip and value.shape is not None:
-                return Annotation(value, kind, value.shape)
-            stale = (wrong_type and not skip) or value.shape is not None
+            stale = wrong_type or value.shape is not None
             return Annotation(value, kind, ir.Shape(map(self._speller.spell, claim)), stale)
-        if skip:
-            return Annotation(value, kind, value.shape)
         declared = [declared_size(size) for size in value.shape]
-        stale_axes = list(map(self._is_stale, declared, claim))
+        stale_axes = [self._is_stale(value, old, new) for old, new in zip(declared, claim, strict=True)]
         sizes = [
-            old if not stale and self._keeps(value, old, new) else self._speller.spell(new)
+            old if not stale and self._keeps(value, old) else self._speller.spell(new)
             for old, new, stale in zip(declared, claim, stale_axes, strict=True)
         ]
         denotations = [value.shape.get_denotation(axis) for axis in range(len(sizes))]
         return Annotation(value, kind, ir.Shape(sizes, denotations=denotations), wrong_type or any(stale_axes))
 
-    def _is_stale(self, declared: int | str | None, derived: "Size | None") -> bool:
-        """A declared size is stale if the inputs decide both it and the derived one, and they are not the same."""
+    def _is_stale(self, value: ir.Value, declared: int | str | None, derived: "Size | None") -> bool:
         if declared is None or derived is None:
             return False
         facts, size = self._facts, self._parse(declared)
-        if not (facts.is_resolved(size) and facts.is_resolved(derived)):
-            return facts.is_resolved(size) and facts.differ(size, derived)
-        return not facts.equal(size, derived) and size != self._parse(format_size(derived, facts.input_axes))
+        if size == derived or not facts.is_resolved(size) or facts.equal(size, derived):
+            return False
+        if facts.differ(size, derived):
+            return True
+        if not facts.is_resolved(derived) or size == self._parse(format_size(derived, facts.input_axes)):
+            return False
+        # The author may know of a tie between input axes that the graph does not force: `total` is `past + seq`.
+        own, other = symbols_of(size), symbols_of(derived)
+        mixed_up = isinstance(derived, Expr) and derived.name is not None and value not in self._outputs
+        return mixed_up or not ((own - other and other - own) or size in operands_of(derived, "broadcast"))
 
-    def _keeps(self, value: ir.Value, declared: int | str | None, derived: "Size | None") -> bool:
+    def _keeps(self, value: ir.Value, declared: int | str | None) -> bool:
         """Say whether a declared size that is not stale stays."""
         if declared is None or self._policy == "override":
             return False

@@ -14,7 +14,7 @@ Rule = Callable[["Call"], Fact | list[Fact]]
 """Returns a fact for the first output, or a list for the first few."""
 
 _RULES: dict[tuple[str, str], dict[int, Rule]] = {}
-_FAMILIES = "arithmetic control indexing layout linear microsoft reductions sequences sources windows"
+_FAMILIES = "arithmetic control indexing layout linear microsoft ml reductions sequences sources windows"
 
 
 @functools.cache

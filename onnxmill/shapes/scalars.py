@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from onnxmill.shapes.expressions import Expr, Size
+from onnxmill.shapes.expressions import MAX_SIZE_CHARACTERS, Expr, Size
 from onnxmill.shapes.facts import Element, Opaque, Ratio
 from onnxmill.shapes.knowledge import Knowledge
-
-MAX_ELEMENT_CHARACTERS = 200
 
 # Symbolic elements are followed only in types that are wide enough for sizes, and only while their coefficients leave
 # the symbols ample room.
@@ -45,7 +43,7 @@ def fitted(element: Element | None, dtype: ir.DataType) -> Element:
     size = element.dividend if isinstance(element, Ratio) else element
     if isinstance(size, Expr):
         largest = max(map(abs, size.terms.values()))
-        if largest > _LARGEST_COEFFICIENT.get(dtype, 0) or len(str(size)) > MAX_ELEMENT_CHARACTERS:
+        if largest > _LARGEST_COEFFICIENT.get(dtype, 0) or len(str(size)) > MAX_SIZE_CHARACTERS:
             return Opaque()
     return Opaque() if element is None else element
 
@@ -76,6 +74,8 @@ def _compute_integer(known: Knowledge, op_type: str, a: Size, b: Size = 0) -> "S
         case "Max":
             return known.maximum(a, b)
         case "Mod" if b != 0:
+            if known.at_most(1, b):
+                known.learn_at_most(0, a % b)
             return a % b
         case "Div" | "Fmod" if b != 0:
             quotient = truncated_quotient(known, a, b)

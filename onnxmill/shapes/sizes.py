@@ -15,6 +15,7 @@ from onnxmill.shapes.expressions import (
     TooComplex,
     compound,
     is_plain_name,
+    operands_of,
     product,
     symbol,
     symbols_of,
@@ -67,10 +68,7 @@ def broadcast(*sizes: Size) -> Size:
 
 
 def _flattened(kind: Kind, sizes: Iterable[Size]) -> list[Size]:
-    operands: set[Size] = set()
-    for size in sizes:
-        atom = size.atom if isinstance(size, Expr) else None
-        operands.update(atom.operands if atom and atom.kind == kind else [size])
+    operands = {operand for size in sizes for operand in operands_of(size, kind)}
     return sorted(operands, key=lambda size: (isinstance(size, Expr), str(size)))
 
 

@@ -40,7 +40,7 @@ def _type_source(schema: Schema, output: int) -> tuple[ir.DataType | None, list[
 @functools.lru_cache(maxsize=256)
 def function_body(schema: Schema) -> ir.Function | None:
     """Return the body of an operator that is defined by nothing else."""
-    if schema.has_type_and_shape_inference_function or not schema.has_function:
+    if schema.has_type_and_shape_inference_function or not schema.has_function:  # type: ignore[attr-defined]
         return None
     return ir.serde.deserialize_function(schema.function_body)
 

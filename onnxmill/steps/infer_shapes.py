@@ -72,6 +72,12 @@ def apply(model: ir.Model, options: InferShapes) -> InferShapesReport:
     warnings = clashes + [f"At the {describe_node(node)}, {why}" for node, why in facts.problems.items()][:MAX_LISTED]
     if stale:
         warnings.append(f"Replaced the stale annotations of {listing(repr(item.value.name) for item in stale)}.")
+    if facts.left_alone:
+        nodes = listing(describe_node(node) for node in all_nodes(model) if node in facts.clashing)
+        warnings.append(
+            f"No shape was written on {len(facts.left_alone)} values around nodes that cannot run ({nodes}). "
+            "With those shapes, runtimes would refuse the model even if the nodes are never reached."
+        )
     measured = coverage.measure(facts)
     return InferShapesReport(
         changed=bool(changes),

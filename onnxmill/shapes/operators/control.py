@@ -48,11 +48,13 @@ class _Turn:
     outputs: list[Fact]
     start: int
     """Symbols made since this mark may differ from turn to turn."""
+    clashed: bool
+    """Some node of the body cannot run."""
 
 
 def _any_turn(call: Call, initial: list[Fact], arguments: Callable[[list[Fact]], list[Fact]], first: int) -> _Turn:
     """Forget about the state until one more turn keeps all that is left. The body outputs it from `first` on."""
-    known, start = call.known, call.known.now
+    known, start, clashes = call.known, call.known.now, len(call.engine.clashing)
     invariant = [_shape_only(fact).map_sizes(known.resolve) for fact in initial]
     while True:
         state = [call.engine.settled(fact) for fact in invariant]
@@ -61,7 +63,7 @@ def _any_turn(call: Call, initial: list[Fact], arguments: Callable[[list[Fact]],
             after = outputs[first : first + len(state)]
             kept = [_kept(call, old, _shape_only(new)) for old, new in zip(invariant, after, strict=True)]
         if list(map(_summary, kept)) == list(map(_summary, invariant)):
-            return _Turn(state, outputs, start)
+            return _Turn(state, outputs, start, len(call.engine.clashing) > clashes)
         invariant = kept
 
 
@@ -104,10 +106,10 @@ def _final_state(call: Call, turn: _Turn, initial: Fact, before: Fact, after: Fa
 
 
 def _stacked(call: Call, turn: _Turn, item: Fact, turns: Size, axis: int = 0) -> Fact:
-    if item.shape is None:
-        return tensor(None, item.dtype)
-    # After no turn at all, onnxruntime gives 0 for every size that is not static.
+    # After no turn at all, onnxruntime goes by the body's annotation, with 0 for every size that is not static.
     ran = call.known.at_most(1, turns)
+    if item.shape is None or (turn.clashed and not ran):
+        return tensor(None, item.dtype)
     shape = list(
         item.map_sizes(lambda size: size if ran and call.known.predates(size, turn.start) else None).shape or ()
     )
@@ -120,8 +122,12 @@ def loop(call: Call) -> list[Fact]:
     initial = [call.fact(index) for index in range(2, len(call.inputs))]
     # onnxruntime passes these as scalars or as vectors of one, whichever the body declares.
     counter, going = ([1] * len(value.shape or ()) for value in call.attribute("body").inputs[:2])
-    header = [tensor(counter, ir.DataType.INT64), tensor(going, ir.DataType.BOOL, np.ones(going, int))]
-    turn = _any_turn(call, initial, lambda state: [*map(dataclasses.replace, header), *state], first=1)
+
+    def arguments(state: list[Fact]) -> list[Fact]:
+        number = tensor(counter, ir.DataType.INT64, np.full(counter, call.known.fresh()))
+        return [number, tensor(going, ir.DataType.BOOL, np.ones(going, int)), *state]
+
+    turn = _any_turn(call, initial, arguments, first=1)
     condition, *outputs = turn.outputs
     turns = _turn_count(call, condition)
     finals = [_final_state(call, turn, *facts, turns) for facts in zip(initial, turn.state, outputs, strict=False)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnxmill.shapes.call import Call, Undecided, as_constant, positive_axis, replaced, static
-from onnxmill.shapes.expressions import Expr, Size, product
+from onnxmill.shapes.expressions import Expr, Size, operands_of, product
 from onnxmill.shapes.facts import Element, Fact, tensor
 from onnxmill.shapes.knowledge import Knowledge
 from onnxmill.shapes.operators.layout import moved
@@ -67,12 +67,7 @@ def _position(known: Knowledge, size: Size, index: Element) -> "Size | None":
 
 def _difference(known: Knowledge, upper: Size, lower: Size) -> Size:
     """Subtract, and move the subtraction inside: `n - max(0, n - 3)` is `min(3, n)`."""
-
-    def operands(size: Size, kind: str) -> tuple[Size, ...]:
-        atom = size.atom if isinstance(size, Expr) else None
-        return atom.operands if atom and atom.kind == kind else (size,)
-
-    return known.minimum(*(a - b for a in operands(upper, "min") for b in operands(lower, "max")))
+    return known.minimum(*(a - b for a in operands_of(upper, "min") for b in operands_of(lower, "max")))
 
 
 @rule("Gather")
@@ -119,6 +114,7 @@ def compress(call: Call) -> Fact:
 @rule("TopK")
 def top_k(call: Call) -> list[Fact]:
     (count,) = call.sizes(1, "k")
+    call.at_most(count, call.shape(0)[call.attribute("axis", -1)])
     return [tensor(replaced(call.shape(0), call.attribute("axis", -1), count)) for _ in range(2)]
 
 

@@ -38,17 +38,18 @@ def reshape(call: Call) -> Fact:
             shape.append(None)
     if source is not None and shape.count(None) <= 1:
         computed = [entry for entry in target if isinstance(entry, Expr) and zero_copies]
-        shape = _conserve_elements(call, list(source), shape, computed)
+        nonzero = [s for s in shape if s is not None and (-1 in target or s in computed or call.known.at_most(1, s))]
+        shape = _conserve_elements(call, list(source), shape, nonzero)
     return moved(call, shape)
 
 
 def _conserve_elements(
-    call: Call, source: list[Size], shape: "list[Size | None]", nonzero: list[Expr]
+    call: Call, source: list[Size], shape: "list[Size | None]", nonzero: list[Size]
 ) -> "list[Size | None]":
     """Work out the one missing size, or else learn that both shapes hold equally many elements."""
     rest = []
     for size in shape:
-        if size in source and (None in shape or size in nonzero or call.known.at_most(1, size)):
+        if size in source and size in nonzero:
             source.remove(size)
         elif size is not None:
             rest.append(size)
@@ -56,7 +57,7 @@ def _conserve_elements(
     if None not in shape:
         call.same(before, after)
         return shape
-    if after == 0 or 0 in shape:
+    if 0 in shape or len(nonzero) < len(shape) - 1:
         return shape
     missing = before // after
     call.same(before, missing * after)
@@ -111,7 +112,8 @@ def concatenated(call: Call, indices: Sequence[int]) -> PartialShape:
     if not shapes:
         raise Undecided
     axis = positive_axis(call.attribute("axis", 1), len(shapes[0]))
-    columns = list(zip(*shapes, strict=True))
+    # It does not hold an input that adds nothing to the other axes' sizes, either.
+    columns = list(zip(*([shape for shape in shapes if shape[axis] != 0] or shapes), strict=True))
     length = total(columns[axis]) if len(ranked) == len(indices) else None
     return [length if index == axis else call.same(*column) for index, column in enumerate(columns)]
 

@@ -23,16 +23,23 @@ def quantized_mat_mul(call: Call) -> Fact:
     return tensor(matrix_product(call, call.shape(0), call.shape(3)))
 
 
-def gemm_shape(call: Call, second: int) -> Shape:
-    left, right = call.shape_of_rank(0, 2), call.shape_of_rank(second, 2)
-    return matrix_product(
-        call, left[::-1] if call.attribute("transA", 0) else left, right[::-1] if call.attribute("transB", 0) else right
-    )
+def transposed(shape: Shape, flag: int) -> Shape:
+    return (*shape[:-2], *shape[-2:][::-1]) if flag else shape
+
+
+def gemm_shape(call: Call, left: Shape, right: Shape) -> Shape:
+    transpose_left, transpose_right = call.attribute("transA", 0), call.attribute("transB", 0)
+    return matrix_product(call, transposed(left, transpose_left), transposed(right, transpose_right))
 
 
 @rule("Gemm")
 def gemm(call: Call) -> Fact:
-    return tensor(gemm_shape(call, 1))
+    return tensor(gemm_shape(call, call.shape_of_rank(0, 2), call.shape_of_rank(1, 2)))
+
+
+@rule("Gemm", since=29)
+def gemm_of_any_rank(call: Call) -> Fact:
+    return tensor(gemm_shape(call, call.shape(0), call.shape_of_rank(1, 2)))
 
 
 @rule("Einsum")

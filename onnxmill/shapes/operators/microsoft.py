@@ -125,7 +125,7 @@ def fused_mat_mul(call: Call) -> Fact:
         shape = call.shape(index)
         if call.attribute(f"transBatch{letter}", 0):
             shape = (*shape[1:-1], shape[0], shape[-1])
-        return (*shape[:-2], *shape[-2:][::-1]) if call.attribute(f"trans{letter}", 0) else shape
+        return linear.transposed(shape, call.attribute(f"trans{letter}", 0))
 
     return tensor(linear.matrix_product(call, operand(0, "A"), operand(1, "B")), call.dtype(0))
 
@@ -145,12 +145,12 @@ def packed_mat_mul(call: Call) -> Fact:
 
 @contrib("FusedGemm")
 def fused_gemm(call: Call) -> Fact:
-    return tensor(linear.gemm_shape(call, 1), call.dtype(0))
+    return tensor(linear.gemm_shape(call, call.shape(0), call.shape(1)), call.dtype(0))
 
 
 @contrib("QGemm")
 def quantized_gemm(call: Call) -> Fact:
-    return tensor(linear.gemm_shape(call, 3), call.dtype(8) if call.has(8) else FLOAT)
+    return tensor(linear.gemm_shape(call, call.shape(0), call.shape(3)), call.dtype(8) if call.has(8) else FLOAT)
 
 
 @contrib("GatherBlockQuantized")
@@ -200,7 +200,8 @@ def group_query_attention(call: Call) -> list[Fact]:
     head_width = width // (heads if call.has(1) else heads + 2 * shared_heads)
     # The cache is as long as the longer of its buffer and the total length, which is an input's value.
     _, _, buffer, cache_width = call.shape_of_rank(3, 4) if call.has(3) else (0, 0, 0, head_width)
-    length = call.known.maximum(buffer, *call.sizes(6)) if call.elements(6) is not None else call.known.fresh()
+    is_plain = call.elements(6) is not None and not call.attribute("sliding_window_cache", 0)
+    length = call.known.maximum(buffer, *call.sizes(6)) if is_plain else call.known.fresh()
     caches = [tensor([batch, shared_heads, length, cache_width], call.dtype(3 if call.has(3) else 0)) for _ in range(2)]
     return [tensor([batch, tokens, heads * head_width], call.dtype(0)), *caches]
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from onnxmill.shapes import scalars
 from onnxmill.shapes.call import Call, Undecided, replaced, static
-from onnxmill.shapes.expressions import Size, product
+from onnxmill.shapes.expressions import Size, operands_of, product
 from onnxmill.shapes.facts import Element, Fact, Shape, tensor
+from onnxmill.shapes.knowledge import Knowledge
 from onnxmill.shapes.registry import rule
 
 _FIRST_OPSET_THAT_DROPS_EMPTY_WINDOWS = 22
@@ -48,7 +49,7 @@ def convolved(call: Call, image: Shape, weights: Shape) -> list[Size]:
     return shape
 
 
-@rule("Conv ConvInteger")
+@rule("Conv ConvInteger DeformConv")
 def conv(call: Call) -> Fact:
     return tensor(convolved(call, *_image_and_weights(call, 1)))
 
@@ -81,16 +82,27 @@ def pooled(call: Call, source: Sequence[Size]) -> "list[Size | None]":
 
 def _pooled_size(call: Call, size: Size, extent: Size, stride: int, before: int, after: int) -> "Size | None":
     if _pads_to_same(call):
+        # onnxruntime pads as if there were no dilation. For a static size, onnx's checker insists on this.
         dilated = any(dilation != 1 for dilation in call.attribute("dilations", ()))
-        return None if dilated else (size + stride - 1) // stride  # onnxruntime pads as if there were no dilation
+        return None if dilated and not isinstance(size, int) else (size + stride - 1) // stride
     room = size + before + after - extent
     if not call.attribute("ceil_mode", 0):
-        return room // stride + 1
+        return _windows_rounded_towards_zero(call.known, size, before + after - extent, stride)
     count = (room + stride - 1) // stride + 1
     # A last window that would start in the padding is dropped. Older opsets keep it on paper, though no runtime does.
     kept = call.known.minimum(count, (size + before + stride - 1) // stride)
     disputed = isinstance(count, int) and kept != count and call.opset < _FIRST_OPSET_THAT_DROPS_EMPTY_WINDOWS
     return None if disputed else kept
+
+
+def _windows_rounded_towards_zero(known: Knowledge, size: Size, margin: Size, stride: int) -> Size:
+    """onnx and onnxruntime both truncate, so a window that overhangs by less than a stride still gives an element."""
+    with known.supposing():
+        if not isinstance(size, int):
+            known.learn_at_most(1, size)
+        overhanging = known.minimum(1, (size + margin + stride - 1) // stride + 1)
+        # Dividing inside the maximum keeps a chain of poolings short: max(1, h//8).
+        return known.maximum(overhanging, *((part + margin) // stride + 1 for part in operands_of(size, "max")))
 
 
 @rule("AveragePool LpPool MaxPool")
