@@ -327,6 +327,8 @@ def test_changed_nodes_name_their_rule():
         rule("Tanh(x)", "Softsign(x)", name="rough", approximate=True),
         rule("Neg(Softsign(x))", "Softsign(Neg(x))", name="exact"),
     ]
+    removed = model.graph[0]
     onnxmill.rewrite(model, rules=rules)
+    assert origin_of(removed) == Origin("rule 'removes'")
     rough = Origin("rule 'rough'", approximate=True)
-    assert [origin_of(node) for node in model.graph] == [Origin("rule 'removes'"), rough, rough, None]
+    assert [origin_of(node) for node in model.graph] == [None, rough, rough, None]

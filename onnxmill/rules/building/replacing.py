@@ -95,9 +95,6 @@ def _put_in_place(context: Context, builder: Builder, replacements: Mapping[ir.V
     for old, new in replacements.items():
         if new.producer() in made:
             context.facts.inherit(new, old)
-        elif not old.is_graph_output():
-            for reader in old.consumers():
-                _mark_changed(reader, builder.origin)
     builder.replace([replacements.get(output) for output in builder.anchor.outputs])
     for identity in builder.nodes[len(made) :]:
         _hand_over_name(identity, builder.origin)
