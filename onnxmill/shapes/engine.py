@@ -23,7 +23,8 @@ from onnxmill.shapes.sizes import parse_size
 MAX_RANK = 64
 MAX_NESTING = 64
 MAX_REPEATED_VISITS = 300_000
-"""Function calls and loops make the engine visit a node more than once."""
+MAX_VISITS_PER_NODE = 500
+"""Function calls and loops make the engine visit a node more than once: this often on average, at most."""
 NEWEST_REVIEWED_OPSET = 29
 """A later version of an operator may have changed its shapes, so it is left to onnx."""
 
@@ -87,7 +88,7 @@ class Engine:
         self._doubts: list[tuple[Demand, bool]] = []
         self._certain = True
         self._depth = 0
-        self._repeated_visits = 0
+        self._repeated_visits = self._allowed_visits = 0
 
     def fact(self, value: ir.Value) -> Fact:
         if (fact := self.facts.get(value)) is not None:
@@ -103,6 +104,8 @@ class Engine:
 
     def settled(self, fact: Fact) -> Fact:
         """Return the fact with a size of bounded length for every axis."""
+        if fact.container is ir.SequenceType:
+            return dataclasses.replace(fact, length=self._settled_size(fact.length))
         if fact.shape is None or len(fact.shape) > MAX_RANK:
             return fact if fact.shape is None else Fact(fact.dtype)
         elements = fact.elements
@@ -178,10 +181,11 @@ class Engine:
             self._repeated_visits += len(graph) + 1
         else:
             self._needed[graph] = _needed_nodes(graph)
+            self._allowed_visits = min(self._allowed_visits + MAX_VISITS_PER_NODE * (len(graph) + 1), MAX_REPEATED_VISITS)
         if self._depth > MAX_NESTING:
             raise LimitExceeded(f"Sub-graphs and function calls nest more than {MAX_NESTING} deep, or without end.")
-        if self._repeated_visits > MAX_REPEATED_VISITS:
-            raise LimitExceeded(f"The model's function calls and loops unfold to over {MAX_REPEATED_VISITS:,} nodes.")
+        if self._repeated_visits > self._allowed_visits:
+            raise LimitExceeded(f"The model's function calls and loops unfold to over {self._allowed_visits:,} nodes.")
 
     def infer(self, node: ir.Node, frame: Frame, opset: int | None = None) -> None:
         call = Call(self, frame, node, opset or frame.opset(node.domain))

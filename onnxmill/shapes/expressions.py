@@ -253,7 +253,10 @@ def _degree_order(monomial: Monomial) -> tuple[int, Monomial]:
 
 def _sum_text(terms: Terms) -> str:
     text = ""
-    for monomial in sorted(terms, key=lambda monomial: (terms[monomial] < 0, _degree_order(monomial))):
+    order = sorted(terms, key=lambda monomial: (not monomial, terms[monomial] < 0, _degree_order(monomial)))
+    if terms[order[0]] < 0 < terms[order[-1]]:  # 5 - n, rather than -n + 5
+        order.insert(0, order.pop())
+    for monomial in order:
         coefficient = terms[monomial]
         alone = len(monomial) == 1 and (coefficient == 1 or (coefficient == -1 and bool(text)))
         factors = [f"({atom})" if atom.kind == "quotient" and not alone else str(atom) for atom in monomial]

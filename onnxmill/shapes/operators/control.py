@@ -100,6 +100,8 @@ def _final_state(call: Call, turn: _Turn, initial: Fact, before: Fact, after: Fa
 
     if before.container is not after.container and after.type is not None:
         return of_type(after.type, None)  # an optional may go in where a plain value comes out
+    if before.container is ir.SequenceType:
+        return dataclasses.replace(before, length=final(initial.length, before.length, after.length))
     if before.shape is None or initial.shape is None or after.shape is None:
         return before
     return tensor(list(map(final, initial.shape, before.shape, after.shape)), before.dtype)

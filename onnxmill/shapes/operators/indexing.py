@@ -48,7 +48,7 @@ def _slice_axis(
             else:
                 first, last = known.minimum(known.maximum(first, 0), size - 1), known.maximum(last, -1)
                 span = _difference(known, first, last)
-            return first, (known.maximum(span, 0) + abs(step) - 1) // abs(step)
+            return first, known.maximum((span + abs(step) - 1) // abs(step), 0)
     length = known.named(("Slice", size, start, end, step))
     known.learn_at_most(length, size)
     return None, length

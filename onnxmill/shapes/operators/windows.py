@@ -172,9 +172,9 @@ def stft(call: Call) -> Fact:
     batch, length, *_ = call.shape_of_rank(0, 3)
     (step,) = call.sizes(1)
     (frame,) = call.sizes(3) if call.has(3) else call.shape(2)
-    frames = scalars.truncated_quotient(call.known, length - frame, step)
+    call.at_most(frame, length)
     bins = frame // 2 + 1 if call.attribute("onesided", 1) else frame
-    return tensor([batch, None if frames is None else frames + 1, bins, 2])
+    return tensor([batch, (length - frame) // step + 1, bins, 2])
 
 
 @rule("DFT")
