@@ -13,7 +13,7 @@ from onnxmill.shapes.call import as_constant, read_elements
 from onnxmill.shapes.clashes import values_to_leave_alone
 from onnxmill.shapes.declared import declared_shape, names_in
 from onnxmill.shapes.engine import Engine, Frame
-from onnxmill.shapes.expressions import Expr, Size, symbol, symbols_of
+from onnxmill.shapes.expressions import Expr, Size, symbol
 from onnxmill.shapes.facts import Fact, Shape, join, of_stored, of_type
 from onnxmill.shapes.spelling import Speller
 
@@ -25,6 +25,7 @@ def analyze(
     *,
     sizes: Mapping[str, int] | None = None,
     trust_annotations: bool = True,
+    cautious: bool = False,
     before_node: Visitor | None = None,
 ) -> "Analysis":
     """Work out the type and shape of every value, without changing the model.
@@ -32,27 +33,28 @@ def analyze(
     `sizes` supposes sizes for input axes, by name. Annotations count only on the outputs of unknown operators, and
     not even there without `trust_annotations`. `before_node` is called each time that a node is about to be inferred,
     which in a loop or a function may be often. It may `add` nodes before that one, and change its inputs.
+
+    `cautious` is for those who remove nodes. It does without the assumption that a computed Reshape entry is not 0, and
+    learns no equality between input axes, which the removal of a node could leave unchecked.
     """
-    return Analysis(model, sizes or {}, trust_annotations, before_node)
+    return Analysis(Engine(model, trust_annotations, cautious), sizes or {}, before_node)
 
 
 class Analysis:
     """Each answer holds for every input that fits the declared input shapes, and on which the model runs."""
 
-    def __init__(
-        self, model: ir.Model, sizes: Mapping[str, int], trust_annotations: bool, before_node: Visitor | None
-    ) -> None:
-        self._engine = engine = Engine(model, trust_annotations)
-        self.model = model
+    def __init__(self, engine: Engine, sizes: Mapping[str, int], before_node: Visitor | None) -> None:
+        self._engine = engine
+        self.model = model = engine.model
         self.input_axes = engine.input_axes
         """Where each symbol that is an input axis stands. Unnamed axes are here too, under made-up names."""
-        self.equalities = engine.equalities
+        self.equalities = engine.demands.equalities
         """The pairs of sizes that the graph forces to be equal, in the order in which it does."""
-        self.contradictions = engine.contradictions
+        self.contradictions = engine.demands.contradictions
         """The pairs that a node needs to match, and that cannot. If there is one, the model runs on no input."""
         self.problems = engine.problems
         self.unknown_operators = engine.unknown_operators
-        self.clashing = engine.clashing
+        self.clashing = engine.demands.clashing
         """The nodes that cannot run, also those that need never be reached."""
         self.left_alone: set[ir.Value] = set()
         """The values whose shapes are not to be written, because a runtime would then refuse the model."""
@@ -60,7 +62,7 @@ class Analysis:
         if before_node is not None:
             engine.before_node = functools.partial(before_node, self)
         engine.run(model.graph, Frame(model.opset_imports), self._input_facts(sizes))
-        engine.review_doubts()
+        engine.demands.review()
         self._join_calls()
         self.left_alone = values_to_leave_alone(model, self.clashing)
 
@@ -102,6 +104,7 @@ class Analysis:
     def add(self, node: ir.Node, opset: int | None = None) -> None:
         """Infer a node that is new, or has changed. `opset` is its domain's version, if not the model's."""
         opsets = self._engine.opsets.get(node.graph) if node.graph is not None else None
+        self.clashing.discard(node)
         with self._engine.perhaps():
             self._engine.infer(node, Frame(opsets or self.model.opset_imports), opset)
 
@@ -163,7 +166,7 @@ class Analysis:
 
     def is_resolved(self, size: Size) -> bool:
         """Say whether the sizes of the inputs decide this one."""
-        return all(name in self.input_axes for name in symbols_of(size))
+        return self._engine.known.is_resolved(size)
 
     def claim(self, value: ir.Value) -> "tuple[Size | None, ...] | None":
         """Return the shape that an annotation may state: for a sequence its tensors', and for an input its own."""

@@ -114,15 +114,12 @@ class Call:
         """Note that the node runs only if these sizes are equal, and return that size."""
         for other in others:
             if other != first:
-                self.engine.force(self.node, first, other)
+                self.engine.demands.equal(self.node, first, other)
         return self.known.resolve(first)
 
     def at_most(self, small: Size, large: Size) -> None:
         """Note that the node runs only if one size is at most the other."""
-        if self.known.at_most(large + 1, small):
-            self.engine.contradict(self.node, small, large)
-        else:
-            self.known.learn_at_most(small, large)
+        self.engine.demands.at_most(self.node, small, large)
 
     def broadcast(self, *shapes: Sequence[Size]) -> Shape:
         result: list[Size] = [1] * max(map(len, shapes))
@@ -138,7 +135,7 @@ class Call:
             return left
         if self.known.differ(left, 1) and self.known.differ(right, 1):
             return self.same(left, right)
-        self.engine.doubt(self.node, left, right, broadcasts=True)
+        self.engine.demands.broadcastable(self.node, left, right)
         return self.known.broadcast(left, right)
 
 

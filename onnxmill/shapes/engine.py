@@ -13,7 +13,8 @@ from onnxmill.graph.walk import defined_values, graphs_within, read_values, subg
 from onnxmill.shapes import standard
 from onnxmill.shapes.call import Call, Undecided, is_followed
 from onnxmill.shapes.declared import declared_shape, find_input_axes, is_generated
-from onnxmill.shapes.expressions import MAX_SIZE_CHARACTERS, Expr, Size, TooComplex, symbols_of
+from onnxmill.shapes.demands import Demands
+from onnxmill.shapes.expressions import MAX_SIZE_CHARACTERS, Expr, Size, TooComplex
 from onnxmill.shapes.facts import MAX_ELEMENTS, Fact, of_stored, of_type
 from onnxmill.shapes.knowledge import Knowledge
 from onnxmill.shapes.plugins import load_plugins
@@ -27,15 +28,6 @@ MAX_VISITS_PER_NODE = 500
 """Function calls and loops make the engine visit a node more than once: this often on average, at most."""
 NEWEST_REVIEWED_OPSET = 29
 """A later version of an operator may have changed its shapes, so it is left to onnx."""
-
-
-@dataclass(frozen=True)
-class Demand:
-    """Two sizes that a node needs to match."""
-
-    node: ir.Node
-    left: Size
-    right: Size
 
 
 @dataclass(frozen=True)
@@ -64,17 +56,15 @@ class Frame:
 
 
 class Engine:
-    def __init__(self, model: ir.Model, trust_annotations: bool) -> None:
+    def __init__(self, model: ir.Model, trust_annotations: bool, cautious: bool) -> None:
         load_built_in_rules()
         load_plugins()
         self.model = model
         self.input_axes = find_input_axes(model)
         self.known = Knowledge(self.input_axes)
         self.facts: dict[ir.Value, Fact] = {}
-        self.equalities: list[Demand] = []
-        self.contradictions: list[Demand] = []
-        self.clashing: set[ir.Node] = set()
-        """The nodes that cannot run, also those that need never be reached."""
+        self.demands = Demands(self.known, ties_inputs=not cautious)
+        self.cautious = cautious
         self.problems: dict[ir.Node, str] = {}
         """Why a node could not be inferred at all."""
         self.unknown_operators: set[ir.Node] = set()
@@ -85,8 +75,6 @@ class Engine:
         self._trust_annotations = trust_annotations
         self._needed: dict[ir.Graph, set[ir.Node]] = {}
         self._recorded: list[ir.Value] = []
-        self._doubts: list[tuple[Demand, bool]] = []
-        self._certain = True
         self._depth = 0
         self._repeated_visits = self._allowed_visits = 0
 
@@ -118,45 +106,16 @@ class Engine:
             return self.known.named(size) if len(str(size)) > MAX_SIZE_CHARACTERS else size
         return size if size is not None and 0 <= size < 2**63 else self.known.fresh()
 
-    def force(self, node: ir.Node, left: Size, right: Size) -> None:
-        """Learn that two sizes are equal, since the node runs."""
-        left, right = self.known.resolve(left), self.known.resolve(right)
-        if not self.known.equate(left, right):
-            self.contradict(node, left, right)
-        elif self._certain and left != right:
-            self.equalities.append(Demand(node, left, right))
-        else:
-            self.doubt(node, left, right, broadcasts=False)
-
-    def doubt(self, node: ir.Node, left: Size, right: Size, broadcasts: bool) -> None:
-        """Note a demand that teaches nothing lasting, but that what is learnt later may rule out."""
-        if left != right:
-            self._doubts.append((Demand(node, left, right), broadcasts))
-
-    def review_doubts(self, start: int = 0) -> None:
-        for demand, broadcasts in self._doubts[start:]:
-            pairs = [(demand.left, demand.right), *([(demand.left, 1), (demand.right, 1)] if broadcasts else [])]
-            if all(self.known.differ(*pair) for pair in pairs):
-                self.clashing.add(demand.node)
-
-    def contradict(self, node: ir.Node, left: Size, right: Size) -> None:
-        self.clashing.add(node)
-        if self._certain:
-            self.contradictions.append(Demand(node, left, right))
-
     @contextlib.contextmanager
     def perhaps(self) -> Iterator[None]:
         """Visit nodes that may not run. What they prove is written into their own facts, and then forgotten."""
-        certain, self._certain, start = self._certain, False, len(self._recorded)
-        doubts = len(self._doubts)
+        start = len(self._recorded)
         try:
-            with self.known.supposing():
+            with self.demands.uncertain():
                 yield
-                self.review_doubts(doubts)
                 for value in dict.fromkeys(self._recorded[start:]):
                     self.facts[value] = self.facts[value].map_sizes(self.known.resolve)
         finally:
-            self._certain = certain
             del self._recorded[start:]
 
     def run(self, graph: ir.Graph, frame: Frame, inputs: Sequence[Fact]) -> list[Fact]:
@@ -181,7 +140,9 @@ class Engine:
             self._repeated_visits += len(graph) + 1
         else:
             self._needed[graph] = _needed_nodes(graph)
-            self._allowed_visits = min(self._allowed_visits + MAX_VISITS_PER_NODE * (len(graph) + 1), MAX_REPEATED_VISITS)
+            self._allowed_visits = min(
+                self._allowed_visits + MAX_VISITS_PER_NODE * (len(graph) + 1), MAX_REPEATED_VISITS
+            )
         if self._depth > MAX_NESTING:
             raise LimitExceeded(f"Sub-graphs and function calls nest more than {MAX_NESTING} deep, or without end.")
         if self._repeated_visits > self._allowed_visits:
@@ -194,10 +155,10 @@ class Engine:
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # Rules take a node's form for granted. One that breaks its schema is reported, and stops nothing.
             self.problems[node] = f"the node is malformed: {error}"
-            self.clashing.add(node)
+            self.demands.clashing.add(node)
             outputs = []
             self._visit_blindly(call)
-        if node in self.clashing:
+        if node in self.demands.clashing:
             outputs = [of_type(fact.type, None) for fact in outputs]
         for index, value in enumerate(node.outputs):
             self.record(value, outputs[index] if index < len(outputs) else Fact())
@@ -227,7 +188,7 @@ class Engine:
             if declared is None or (isinstance(declared, str) and call.frame.arguments is not None):
                 return None  # in a function, a name stands for another size at each call
             size = parse_size(declared, self.input_axes)
-            if all(name in self.input_axes for name in symbols_of(size)):
+            if self.known.is_resolved(size):
                 return size
             return None if is_generated(str(declared)) else self.known.named(("declared", declared))
 
@@ -263,11 +224,11 @@ class Engine:
         absent = frozenset(value for index, value in enumerate(function.inputs) if not call.has(index))
         frame = Frame({**call.frame.opsets, **function.opset_imports}, {**defaults, **call.attributes}, absent)
         outputs = self.run(function.graph, frame, [call.fact(index) for index in range(len(function.inputs))])
-        self.calls.setdefault(function, []).append({value: self.fact(value) for value in all_values(function.graph)})
+        self.calls.setdefault(function, []).append({value: self.fact(value) for value in _all_values(function.graph)})
         return outputs
 
 
-def all_values(graph: ir.Graph) -> list[ir.Value]:
+def _all_values(graph: ir.Graph) -> list[ir.Value]:
     return [value for inner in graphs_within(graph) for value in defined_values(inner)]
 
 

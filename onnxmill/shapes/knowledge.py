@@ -67,8 +67,12 @@ class Knowledge:
         """A mark in time, for `predates`."""
         return len(self._age)
 
+    def is_resolved(self, size: Size) -> bool:
+        """Say whether the sizes of the model's inputs decide this one."""
+        return self.predates(size, self._input_count)
+
     def predates(self, size: Size, mark: int) -> bool:
-        return all(self._age[name] < mark for name in symbols_of(size))
+        return all(self._age.get(name, mark) < mark for name in symbols_of(size))
 
     @contextlib.contextmanager
     def supposing(self) -> Iterator[None]:

@@ -46,6 +46,18 @@ def test_supposed_sizes_that_do_not_fit_are_listed(total, clashes):
     assert [(item.left, item.right) for item in facts.contradictions] == clashes
 
 
+def test_a_cautious_analysis_assumes_nothing_and_ties_no_inputs():
+    model = parse("""g (float[a,b] x, float[n] w, float[k,3] v) => (float[] y, float[] z, float[] t)
+        <int64[1] rest = {-1}, int64[2] fixed = {2,3}> {
+        s = Shape (w) target = Concat <axis = 0> (s, rest) y = Reshape (x, target)
+        own = Shape (x) z = Reshape (x, own)
+        t = Reshape (v, fixed)
+    }""")
+    values = [*model.graph.outputs[:2], model.graph.inputs[2]]
+    assert [str(analyze(model).shape(value)[0]) for value in values] == ["n", "a", "2"]
+    assert [str(analyze(model, cautious=True).shape(value)[0]) for value in values] == ["unk_1", "a", "k"]
+
+
 def test_a_node_that_no_output_needs_proves_nothing():
     text = "g (float[n] x, float[4] w) => (float[] %s) { dot = MatMul (x, w) y = Relu (x) }"
     assert shapes(text % "y")["y"] == "[n]"

@@ -54,7 +54,7 @@ class _Turn:
 
 def _any_turn(call: Call, initial: list[Fact], arguments: Callable[[list[Fact]], list[Fact]], first: int) -> _Turn:
     """Forget about the state until one more turn keeps all that is left. The body outputs it from `first` on."""
-    known, start, clashes = call.known, call.known.now, len(call.engine.clashing)
+    known, start, clashes = call.known, call.known.now, len(call.engine.demands.clashing)
     invariant = [_shape_only(fact).map_sizes(known.resolve) for fact in initial]
     while True:
         state = [call.engine.settled(fact) for fact in invariant]
@@ -63,7 +63,7 @@ def _any_turn(call: Call, initial: list[Fact], arguments: Callable[[list[Fact]],
             after = outputs[first : first + len(state)]
             kept = [_kept(call, old, _shape_only(new)) for old, new in zip(invariant, after, strict=True)]
         if list(map(_summary, kept)) == list(map(_summary, invariant)):
-            return _Turn(state, outputs, start, len(call.engine.clashing) > clashes)
+            return _Turn(state, outputs, start, len(call.engine.demands.clashing) > clashes)
         invariant = kept
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxmill.shapes.call import Call, Undecided, positive_axis, replaced, static
 from onnxmill.shapes.expressions import Expr, Size, product, total
-from onnxmill.shapes.facts import MAX_ELEMENTS, Elements, Fact, PartialShape, tensor
+from onnxmill.shapes.facts import MAX_ELEMENTS, Elements, Fact, PartialShape, Shape, tensor
 from onnxmill.shapes.registry import rule
 
 
@@ -32,15 +32,29 @@ def reshape(call: Call) -> Fact:
     for axis, entry in enumerate(target):
         if entry == 0 and zero_copies:
             shape.append(None if source is None else source[axis])
-        elif isinstance(entry, int | Expr) and entry != -1 and (-1 in target or call.known.at_most(0, entry)):
-            shape.append(entry)
-        else:  # it is -1, or may be
-            shape.append(None)
+        elif not isinstance(entry, int | Expr) or entry == -1 or not (-1 in target or call.known.at_most(0, entry)):
+            shape.append(None)  # it is -1, or may be
+        else:
+            shape.append(_entry_or_copy(call, entry, source, axis) if zero_copies and call.engine.cautious else entry)
     if source is not None and shape.count(None) <= 1:
-        computed = [entry for entry in target if isinstance(entry, Expr) and zero_copies]
-        nonzero = [s for s in shape if s is not None and (-1 in target or s in computed or call.known.at_most(1, s))]
+        assumed = [entry for entry in target if isinstance(entry, Expr) and zero_copies and not call.engine.cautious]
+        nonzero = [s for s in shape if s is not None and (-1 in target or s in assumed or call.known.at_most(1, s))]
         shape = _conserve_elements(call, list(source), shape, nonzero)
     return moved(call, shape)
+
+
+def _entry_or_copy(call: Call, entry: Size, source: Shape | None, axis: int) -> Size:
+    """Return the size for an entry that, if it turns out 0, stands for the source's size on that axis."""
+    known = call.known
+    if known.at_most(1, entry) or (source is not None and axis >= len(source)):
+        return entry
+    if source is None:
+        return known.fresh()
+    if source[axis] % entry == 0:
+        return entry
+    with known.supposing():
+        harmless = not known.equate(entry, 0) or known.equal(source[axis], 0)
+    return entry if harmless else known.named(("Reshape", entry, source[axis]))
 
 
 def _conserve_elements(
