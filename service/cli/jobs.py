@@ -20,6 +20,7 @@ from service.cli.parameters import (
     Url,
     at_most_one,
     label_pairs,
+    refuse_uri,
 )
 from service.cli.terminal import console, print_error, print_json, show, text
 from service.cli.views.jobs import job_blocks, job_table
@@ -27,7 +28,10 @@ from service.cli.views.jobs import job_blocks, job_table
 app = typer.Typer()
 
 Download = Annotated[
-    Path | None, typer.Option("--output", "-o", help="Download the result to this .onnx file, or into this folder.")
+    Path | None,
+    typer.Option(
+        "--output", "-o", callback=refuse_uri, help="Download the result to this .onnx file, or into this folder."
+    ),
 ]
 
 

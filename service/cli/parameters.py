@@ -9,8 +9,20 @@ import typer
 LOCAL_PANEL = "Work on local files"
 CLIENT_PANEL = "Use a service"
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file. Its weights files are found beside it.")]
-Output = Annotated[Path, typer.Option("--output", "-o", help="Where the result goes, once it is verified.")]
+
+def refuse_uri(path: Path | None) -> Path | None:
+    """A `Path` would take `s3://zoo/a.onnx` for a file in a folder named `s3:`."""
+    if path and len(path.parts) > 1 and path.parts[0].endswith(":"):
+        raise typer.BadParameter("give a path on this machine. For URIs, use `onnxmill submit` and its --destination.")
+    return path
+
+
+Model = Annotated[
+    Path, typer.Argument(metavar="MODEL", callback=refuse_uri, help="An ONNX file, with its weights beside it.")
+]
+Output = Annotated[
+    Path, typer.Option("--output", "-o", callback=refuse_uri, help="Where the result goes, once it is verified.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Url = Annotated[
     str | None,

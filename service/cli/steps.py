@@ -12,7 +12,7 @@ from onnxmill.pipeline.options import Options
 from onnxmill.pipeline.steps import Policy
 from onnxmill.pipeline.text import MAX_BYTES, parse_document
 from onnxmill.rules.spec import Rule
-from service.cli.parameters import AsJson, Model, Output, at_most_one, pairs
+from service.cli.parameters import AsJson, Model, Output, at_most_one, pairs, refuse_uri
 from service.cli.pipelines import run_pipeline
 
 PANEL = "Run one step on a local file"
@@ -116,7 +116,9 @@ def _rename_axes(new_names: dict[str, str], merge: bool) -> dict[str, Any]:
 def extract(
     model: Model,
     # With `--output` here, a slip of one letter would take a tensor's name for a file's.
-    output: Annotated[Path, typer.Option("-o", help="Where the result goes, once it is verified.")],
+    output: Annotated[
+        Path, typer.Option("-o", callback=refuse_uri, help="Where the result goes, once it is verified.")
+    ],
     inputs: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="The new inputs. By default, those that the outputs need.")
     ] = None,
@@ -194,8 +196,9 @@ def _read_rules(path: Path) -> list[object]:
         raise InvalidPipeline(f"Cannot read the rules {str(path)!r}: {error.strerror}.") from None
     if isinstance(document, dict) and "steps" in document:
         raise InvalidPipeline(f"{str(path)!r} is a whole pipeline, not a list of rules. Give it to `onnxmill run`.")
-    fields = document if isinstance(document, dict) and "rules" in document else {"rules": document}
-    return list(_RulesFile.parse(fields).rules)
+    if isinstance(document, dict) and "rules" in document:
+        return list(_RulesFile.parse(document).rules)
+    return list(_RulesFile.parse({"rules": [document] if isinstance(document, dict) else document}).rules)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill simplify in.onnx -o out.onnx")

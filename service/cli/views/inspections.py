@@ -5,14 +5,14 @@ from rich.filesize import decimal
 
 from onnxmill.errors import listing
 from onnxmill.inspection import FoundTensor, Inspection
-from service.cli.terminal import fields, lines, text
+from service.cli.terminal import Cell, fields, lines, text
 from service.cli.views.wording import count, opsets, signature, tensor_lines
 
 
 def inspection_blocks(model: Inspection) -> list[RenderableType]:
     if model.tensors is not None:
         return _found(model.tensors)
-    about = [
+    about: list[tuple[str, Cell]] = [
         ("Opset", f"{opsets(model)} (IR version {model.ir_version})"),
         ("Producer", model.producer),
         ("Size", f"{decimal(model.bytes)}, {count(model.parameters, 'parameter')}"),
