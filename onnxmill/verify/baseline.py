@@ -49,13 +49,15 @@ def _search(scope: Scope, result: Scope, leg: Leg, given: Given) -> Baseline:
     layout = Layout.of({name: scope.declared[name] for name in scope.inputs}, leg, later)
     cut = [name for name in result.inputs if name not in scope.inputs]
     computed = [name for name in dict.fromkeys(scope.outputs + cut) if name not in scope.inputs]
-    session = Session(scope.slice(layout.types, computed)) if computed else None
+    session = _load(scope, layout, computed) if computed else None
 
     def run(feed: Values) -> Values:
         outputs = {name: feed[name] for name in scope.outputs if name in feed} | (session.run(feed) if session else {})
         for name in cut:
             if name in leg.narrowed and not _fits(outputs[name], result, name):
-                raise _Unfit(f"{name!r} came out with shape {list(outputs[name].shape)}, which the part does not take")
+                raise RunFailed(
+                    f"{name!r} came out with shape {list(outputs[name].shape)}, which the part does not take"
+                )
         return outputs
 
     search = Search(scope, layout, given, run)
@@ -63,9 +65,13 @@ def _search(scope: Scope, result: Scope, leg: Leg, given: Given) -> Baseline:
     return Baseline(scope, layout, trials, search.is_informative(trials), [])
 
 
-class _Unfit(RunFailed):
-    def __init__(self, reason: str) -> None:
-        super().__init__(ValueError(reason))
+def _load(scope: Scope, layout: Layout, outputs: list[str]) -> Session:
+    try:
+        return Session(scope.slice(layout.types, outputs))
+    except RunFailed as error:
+        if error.out_of_memory:
+            raise
+    return Session(scope.slice(layout.types, outputs, annotated=True))
 
 
 def _fits(value: object, result: Scope, name: str) -> bool:

@@ -132,8 +132,8 @@ class Changes:
                 continue
             if before in self.source.varying and before not in self.result.producers and after in self.paired:
                 self._claim(before, after)
-            is_stored = self.source.constant(before) is not None and self.result.constant(after) is not None
-            if before == after and is_stored and after not in self.leg.culprits and not made_in_function(new):
+            is_kept = before == after and after not in self.leg.culprits and not made_in_function(new)
+            if is_kept and _are_weights(self.source.constant(before), self.result.constant(after)):
                 self.altered_weights.append(after)
 
     def _compare_bodies(self, old: onnx.NodeProto, new: onnx.NodeProto, *, is_same_call: bool) -> None:
@@ -193,3 +193,8 @@ class Changes:
             key=lambda c: (bool(c.origin and c.origin.approximate), c.step == "rewrite", c.origin is not None),
             default=fallback,
         )
+
+
+def _are_weights(old: onnx.TensorProto | None, new: onnx.TensorProto | None) -> bool:
+    """Steps repair shapes and axes in place, but never weights."""
+    return old is not None and new is not None and old.dims == new.dims and old.data_type != onnx.TensorProto.INT64

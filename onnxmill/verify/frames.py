@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 
 from onnxmill.verify.evidence import TrialSummary
+from onnxmill.verify.parts import Part
 from onnxmill.verify.protos import attribute_of, bodies
-from onnxmill.verify.runtime import Session, Values
+from onnxmill.verify.runtime import Values
 from onnxmill.verify.scope import Scope
 
 Types = dict[str, onnx.TypeProto]
@@ -52,7 +53,7 @@ class Iterations:
         self._next = body.outputs[: len(self._carried)]
         computed = [name for name in dict.fromkeys(self._next) if name not in body.inputs]
         inputs = {name: self.types[name] for name in body.inputs}
-        self._step = Session(body.slice(inputs, computed)) if computed else None
+        self._step = Part.computing(body, inputs, computed)
 
     def frames(self, outer: Frame) -> Iterator[Frame]:
         """Yield a frame for each iteration. A Loop that makes none is made to make one."""
@@ -70,7 +71,7 @@ class Iterations:
             yield frame
             if has_ended:
                 return
-            values |= self._step.run(values) if self._step else {}
+            values |= self._step.run(values)
             state = {name: values[output] for name, output in zip(self._carried, self._next, strict=True)}
 
     def _has_ended(self, index: int, state: Values, outer: Values) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -129,7 +130,7 @@ def _shuffled(value: Array, seed: int) -> Array:
     return np.random.default_rng(seed).permutation(value.ravel()).reshape(value.shape)
 
 
-def _joined(rows: list[object], got: object, tolerance: Tolerance) -> object:
+def _joined(rows: list[Any], got: Any, tolerance: Tolerance) -> object:
     """Return what the rows' own outputs add up to, or None if padding or the like keeps them from being joined."""
     arrays = [row for row in rows if isinstance(row, np.ndarray)]
     if not isinstance(got, np.ndarray):

@@ -14,8 +14,9 @@ from onnxmill.verify.comparison import Tolerance, agree, arrays_in, difference, 
 from onnxmill.verify.declarations import false_declaration
 from onnxmill.verify.failure import failure
 from onnxmill.verify.frames import Frame, Iterations, Types, branch_frames
+from onnxmill.verify.parts import Part
 from onnxmill.verify.rounding import rounding_slack
-from onnxmill.verify.runtime import RunFailed, Session, Values
+from onnxmill.verify.runtime import RunFailed, Values
 from onnxmill.verify.stages import STAGE_BYTES, Stages
 
 MAX_ITERATIONS = 32
@@ -52,7 +53,7 @@ class Judge:
         """Say which change, if any, has had no real test."""
         for region in (region for inner in changes.within() for region in inner.regions):
             if region not in self._proved and not region.is_approximate:
-                why = "was empty or not finite" if region in self._ran else "is in a sub-graph that could not be run"
+                why = "was empty or not finite" if region in self._ran else "was out of reach"
                 return f"{region.source_name!r}, which the pipeline changed, {why} on every input that was tried."
         return None
 
@@ -103,7 +104,7 @@ class Judge:
         try:
             runner = _RegionRunner(changes, regions, stages.types)
             for frame in stages.frames:
-                made = runner.run(frame.values)
+                made = runner.part.run(frame.values)
                 for region in regions:
                     self._compare(changes, region, runner.output(region, made, frame.values), frame, stages.types)
                 for name in runner.declared:
@@ -129,7 +130,7 @@ class Judge:
             ):
                 raise _mismatch(region, found.text, frame, found.facts)
         self._ran.add(region)
-        if not (is_void(want) and _may_hold_something(region, want, frame)):
+        if not is_void(want) or _is_empty_by_design(region, want):
             self._proved.add(region)
 
 
@@ -152,26 +153,15 @@ class _RegionRunner:
         }
         outputs = list(dict.fromkeys([*self._fetched.values(), *self.declared]))
         inputs = {name: types[name] for region in self._fetched for name in region.reads}
-        self._session = Session(result.part(nodes, inputs, outputs)) if outputs else None
-
-    def run(self, values: Values) -> Values:
-        return self._session.run(values) if self._session else {}
+        self.part = Part(result, nodes, inputs, outputs)
 
     def output(self, region: Region, made: Values, values: Values) -> Any:
         return made[self._fetched[region]] if region in self._fetched else values[region.result_name]
 
 
-def _may_hold_something(region: Region, want: Any, frame: Frame) -> bool:
-    """Tell a value that other inputs might fill from one that is empty by design, such as no axes of a shape."""
-    if not region.reads:
-        return False
-    if isinstance(want, np.ndarray) and want.size:
-        return True
-    return any(is_void(frame.values[name]) and not _is_shape_like(frame.values[name]) for name in region.reads)
-
-
-def _is_shape_like(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.int64
+def _is_empty_by_design(region: Region, value: Any) -> bool:
+    """Tell a constant, or no axes of a shape, from a value that other inputs might fill."""
+    return not region.reads or (isinstance(value, np.ndarray) and value.shape == (0,) and value.dtype == np.int64)
 
 
 def _mismatch(region: Region, text: str, frame: Frame, facts: dict[str, float | None]) -> Error:

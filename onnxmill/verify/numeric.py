@@ -138,17 +138,18 @@ class _Comparison:
 
     def _run_result(self, baseline: Baseline) -> tuple[list[Trial], list[Trial]]:
         """Return its runs on the source's trials, and those at new sizes of freed axes."""
-        runs, trial = [], None
+        runs, summary = [], None
         try:
             session = self._load_result()
             for trial in baseline.trials:
-                feed = {name: (trial.outputs | trial.feed)[name] for name in self._result.inputs}
-                runs.append(Trial(trial.summary, feed, session.run(feed)))
+                summary, values = trial.summary, trial.outputs | trial.feed
+                feed = {name: values[name] for name in self._result.inputs}
+                runs.append(Trial(summary, feed, session.run(feed)))
         except RunFailed as error:
             if error.out_of_memory or error.unsupported:
                 raise
             problem = f"The source runs, but the result does not: {error}."
-            raise failure(problem, self._leg.last_of("rewrite"), trial and trial.summary) from None
+            raise failure(problem, self._leg.last_of("rewrite"), summary) from None
         tolerance = replace(self._tolerance, whole_model=True)
         return runs, FreedAxes(self._result, session, self._leg, tolerance).trials(runs, self._given)
 

@@ -7,13 +7,13 @@ on the edge between two quantization steps.
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from onnxmill.verify.changes import Changes, Region
 from onnxmill.verify.comparison import Array, is_float
 from onnxmill.verify.frames import Types
-from onnxmill.verify.runtime import RunFailed, Session, Values
+from onnxmill.verify.parts import Part
+from onnxmill.verify.runtime import RunFailed, Values
 from onnxmill.verify.scope import Scope
 
 _MOST_NODES = 256
@@ -46,38 +46,49 @@ def rounding_slack(changes: Changes, region: Region, values: Values, types: Type
 
 def _rerun(scope: Scope, nodes: list[int], given: Values, types: Types, name: str) -> list[Array | None]:
     """Return the value when nothing is nudged, then when all is nudged up, down, and either way at random."""
-    types, known, sessions = dict(types), set(given), []
-    random = np.random.default_rng(0)
-    for index in nodes:
+    steps = [index for index in nodes if not scope.static.issuperset(scope.nodes[index].output)]
+    parts, types, values = [], dict(types), dict(given)
+    for index in steps:
+        inputs = {read: types[read] for read in scope.reads[index] if read in values}
         outputs = [output for output in scope.nodes[index].output if output and output not in given]
-        if scope.static.issuperset(outputs):
-            continue
-        inputs = {read: types[read] for read in scope.reads[index] if read in known}
+        parts.append(Part.computing(scope, inputs, outputs))
+        values |= parts[-1].run(values)
+        types |= parts[-1].types
+    random = np.random.default_rng(0)
+    nudged = [_run_nudged(parts, given, direction, random) for direction in (1, -1, *[None] * _RANDOM_RUNS)]
+    return [run.get(name) for run in (values, *nudged)]
+
+
+def _run_nudged(parts: list[Part], given: Values, direction: int | None, random: np.random.Generator) -> Values:
+    """Return the last node's outputs. Round numbers made from round numbers are exact, and are left alone: a wrong
+    rule for ties must not be excused."""
+    exact = {name for name, value in given.items() if _is_round(value)}
+    values: Values = {}
+    made = given
+    for part in parts:
+        values |= {name: value if name in exact else _nudged(value, direction, random) for name, value in made.items()}
         try:
-            sessions.append(Session(scope.slice(inputs, outputs)))
-        except RunFailed:
-            return [None]
-        types |= sessions[-1].types
-        known.update(outputs)
-    found: list[Array | None] = []
-    for direction in (0, 1, -1, *[None] * _RANDOM_RUNS):
-        values, made = {}, given
-        try:
-            for session in sessions:
-                values |= {key: _nudged(value, direction, random) for key, value in made.items()}
-                made = session.run(values)
+            made = part.run(values)
         except RunFailed:  # a nudge changed a size
-            made = {}
-        found.append(made.get(name))
-    return found
+            return {}
+        if exact.issuperset(part.inputs):
+            exact.update(name for name, value in made.items() if _is_round(value))
+    return made
+
+
+def _can_round(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind != "c" and is_float(value.dtype) and value.itemsize > 1
+
+
+def _is_round(value: Any) -> bool:
+    with np.errstate(invalid="ignore"):
+        return not _can_round(value) or not (value.astype(np.float64) * _EXACT_FRACTIONS % 1).any()
 
 
 def _nudged(value: Any, direction: int | None, random: np.random.Generator) -> Any:
-    """Round numbers such as 0 and 2.5 stay: they are exact, and a wrong rule for ties must not be excused."""
-    if direction == 0 or not isinstance(value, np.ndarray) or not is_float(value.dtype) or value.itemsize < 2:
+    if not _can_round(value):
         return value
     signs = random.integers(0, 2, value.shape) * 2 - 1 if direction is None else direction
+    unit = float(np.spacing(np.ones((), value.dtype)))
     with np.errstate(all="ignore"):
-        wide = value.astype(np.float64)
-        nudged = (wide * (1 + signs * _NUDGE * float(ml_dtypes.finfo(value.dtype).eps))).astype(value.dtype)
-        return np.where(wide * _EXACT_FRACTIONS % 1 == 0, value, nudged)
+        return np.asarray(value.astype(np.float64) * (1 + signs * _NUDGE * unit)).astype(value.dtype)

@@ -47,7 +47,7 @@ _WIDE = " (as float)"
 class RunFailed(Exception):
     """onnxruntime could not load or run a model."""
 
-    def __init__(self, cause: BaseException) -> None:
+    def __init__(self, cause: BaseException | str) -> None:
         super().__init__(" ".join(_SOURCE_LOCATION.sub("", str(cause)).split())[:_LONGEST_MESSAGE].rstrip("."))
         self.out_of_memory = isinstance(cause, MemoryError) or bool(_OUT_OF_MEMORY.search(str(cause)))
         self.unsupported = bool(_UNSUPPORTED.search(str(cause)))

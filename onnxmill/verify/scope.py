@@ -9,7 +9,6 @@ import onnx
 from onnxmill.files.proto_walk import value_infos
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.verify.protos import (
-    bodies,
     captured_names,
     constant_of,
     graphs_within,
@@ -93,10 +92,18 @@ class Scope:
         read = dict.fromkeys([*names, *(name for index in indexes for name in self.reads[index])])
         return [name for name in read if name in given or name in self.inputs]
 
+    def nodes_for(self, names: Iterable[str], given: Container[str] = ()) -> list[onnx.NodeProto]:
+        return [self.nodes[index] for index in self.needed_for(names, given)]
+
     def part(
-        self, nodes: Sequence[onnx.NodeProto], inputs: Mapping[str, onnx.TypeProto], outputs: Sequence[str]
+        self,
+        nodes: Sequence[onnx.NodeProto],
+        inputs: Mapping[str, onnx.TypeProto],
+        outputs: Sequence[str],
+        *,
+        annotated: bool = False,
     ) -> Snapshot:
-        """Make a model of these nodes. It declares no inner shape, since a stale one can keep a model from running."""
+        """Make a model of these nodes. By default it declares no inner shape: a stale one can keep it from running."""
         whole = self.model.proto
         ir_version = max(whole.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS)
         proto = onnx.ModelProto(ir_version=ir_version, opset_import=whole.opset_import)
@@ -110,25 +117,21 @@ class Scope:
                 graph.initializer.append(stored)
             elif stored is not None:
                 graph.sparse_initializer.append(stored)
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
-        for node in graph.node:
-            # onnxruntime cannot infer the types of all the operators that it runs.
-            for name in node.output if node.domain else ():
-                if name in self.declared and name not in outputs:
-                    graph.value_info.add(name=name, type=without_shape(self.declared[name]))
-            for body in bodies(node).values():
-                _forget_shapes(body)
+        # onnxruntime cannot infer the types of all the operators that it runs, so those of other domains keep theirs.
+        made = [name for node in nodes if annotated or node.domain for name in node.output if name in self.declared]
+        types = {name: self.declared[name] if annotated else without_shape(self.declared[name]) for name in made}
+        graph.output.extend(onnx.ValueInfoProto(name=name, type=types.pop(name, None)) for name in outputs)
+        graph.value_info.extend(onnx.ValueInfoProto(name=name, type=kind) for name, kind in types.items())
+        for inner in [] if annotated else graphs_within(graph)[1:]:
+            for value in inner.value_info:
+                value.type.CopyFrom(without_shape(value.type))
         return Snapshot(proto, self.model.folder, self.model.weights_bytes)
 
-    def slice(self, inputs: Mapping[str, onnx.TypeProto], outputs: Sequence[str]) -> Snapshot:
+    def slice(
+        self, inputs: Mapping[str, onnx.TypeProto], outputs: Sequence[str], *, annotated: bool = False
+    ) -> Snapshot:
         """Make a model that computes these outputs from these inputs."""
-        return self.part([self.nodes[index] for index in self.needed_for(outputs, inputs)], inputs, outputs)
-
-
-def _forget_shapes(body: onnx.GraphProto) -> None:
-    for graph in graphs_within(body):
-        for value in graph.value_info:
-            value.type.CopyFrom(without_shape(value.type))
+        return self.part(self.nodes_for(outputs, inputs), inputs, outputs, annotated=annotated)
 
 
 def _output_names(graph: onnx.GraphProto) -> list[str]:

@@ -6,7 +6,9 @@ from typing import Generic, Protocol, TypeVar
 
 from onnxmill.verify.comparison import arrays_in
 from onnxmill.verify.frames import Frame, Types
-from onnxmill.verify.runtime import RunFailed, Session
+from onnxmill.verify.parts import Part
+from onnxmill.verify.protos import without_shape
+from onnxmill.verify.runtime import RunFailed
 from onnxmill.verify.scope import Scope
 
 STAGE_BYTES = 2**27
@@ -31,8 +33,7 @@ class Stages(Generic[TaskT]):
     """
 
     def __init__(self, scope: Scope, frames: list[Frame], types: Types, tasks: Sequence[TaskT]) -> None:
-        self.frames, self.types = list(frames), dict(types)
-        self.error: RunFailed | None = None
+        self.frames, self.types = list(frames), {name: without_shape(kind) for name, kind in types.items()}
         self._scope = scope
         self._waiting = sorted(((self._due(task), task) for task in tasks), key=lambda entry: -entry[0])
         self._wanted = {name for task in tasks for name in task.needs}
@@ -74,27 +75,19 @@ class Stages(Generic[TaskT]):
             return
         held = self.frames[0].values.keys() - set(names)
         inputs = self._scope.reads_of(self._scope.needed_for(names, held), [], held)
+        part = Part.computing(self._scope, {name: self.types[name] for name in inputs}, names)
         frames, self.frames = self.frames, []
-        try:
-            session = Session(self._scope.slice({name: self.types[name] for name in inputs}, names))
-        except RunFailed as error:
-            self._note(error)
-            return
-        self.types |= session.types
         for frame in frames:
             try:
-                frame.values |= session.run(frame.values)
+                frame.values |= part.run(frame.values)
                 self.frames.append(frame)
             except RunFailed as error:
-                self._note(error)
+                if error.out_of_memory:
+                    raise
+        self.types |= part.types
         for name in names:
             size = sum(array.nbytes for frame in self.frames for array in arrays_in(frame.values[name]))
             self._largest = max(self._largest, size)
-
-    def _note(self, error: RunFailed) -> None:
-        if error.out_of_memory:
-            raise error
-        self.error = error
 
     def _release(self) -> None:
         for frame in self.frames:

@@ -20,7 +20,8 @@ def verify(source: Path, result: Path, options: VerifyOptions, history: History)
         return Verification(level="none", reason="The pipeline asked for no verification.")
     started = time.perf_counter()
     models = [Snapshot.read(source), *(leg.end or Snapshot.read(result) for leg in history.legs)]
-    pairs = [(aligned(*ends, leg), ends[1], leg) for leg, *ends in zip(history.legs, models, models[1:], strict=False)]
+    ends = zip(models, models[1:], history.legs, strict=False)
+    pairs = [(aligned(start, end, leg), end, leg) for start, end, leg in ends]
     for pair in pairs:
         check_structure(*pair)
     if options.level == "structure":

@@ -46,8 +46,9 @@ class Draw:
     def _elements(self, dtype: np.dtype[Any], shape: tuple[int, ...], role: Role) -> Array:
         is_single = math.prod(shape) == 1 and len(shape) < 2
         if dtype.kind == "O":
-            words = [word for word in (*role.vocabulary, *role.tested) if isinstance(word, str)] or _WORDS
-            return self._pick(list(words), shape)
+            words = [word for word in (*role.vocabulary, *role.tested) if isinstance(word, str)]
+            strangers = _WORDS[:1] if self.style == "varied" else ()
+            return self._pick([*words, *strangers] if words else list(_WORDS), shape)
         if dtype.kind == "b":
             return np.full(shape, self.trial % 2 == 0 or self.style == "zeros") if is_single else self._flags(shape)
         if is_single and role.tested and not role.tables:
@@ -68,6 +69,8 @@ class Draw:
         return flags
 
     def _floats(self, shape: tuple[int, ...], role: Role) -> Array:
+        if role.is_fraction:
+            return self.random.uniform(0.05, 0.6, shape)
         if role.decides_sizes and len(shape) < 2 and math.prod(shape) <= _MOST_KNOBS:
             return self.random.uniform(0.9, 1.4, shape)  # a speed or a scale
         if role.tables or role.vocabulary:

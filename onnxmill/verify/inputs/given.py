@@ -94,6 +94,8 @@ def _read_samples(paths: list[str]) -> list[Sample]:
             raise InvalidPipeline(
                 f"The sample {path.name!r} is not an .npz file of plain arrays: {error}. {_HOW_TO_SAVE}"
             ) from None
+        if not arrays:
+            raise InvalidPipeline(f"The sample {path.name!r} holds no array. {_HOW_TO_SAVE}")
         samples.append(Sample(path.name, arrays))
     return samples
 

@@ -35,9 +35,20 @@ _TABLES = {
 }
 """For each input that is an index, the input that is its table."""
 _LENGTHS = {("GRU", 4), ("LSTM", 4), ("RNN", 4), ("ReverseSequence", 1), ("Range", 1), ("Slice", 2), ("TopK", 1)}
-_SIZES = {("ConstantOfShape", 0), ("Expand", 1), ("Loop", 0), ("Reshape", 1), ("Resize", 2), ("Resize", 3), ("Tile", 1)}
+_SIZES = {
+    ("NonMaxSuppression", 2),
+    ("ConstantOfShape", 0),
+    ("Expand", 1),
+    ("Loop", 0),
+    ("Reshape", 1),
+    ("Resize", 2),
+    ("Resize", 3),
+    ("Tile", 1),
+}
 _MASKS = {("Attention", 3), ("CumSum", 0), ("EmbedLayerNormalization", 7), ("MultiHeadAttention", 4), ("ReduceSum", 0)}
 _POSITIVE = {("BatchNormalization", 4), ("DequantizeLinear", 1), ("Log", 0), ("QuantizeLinear", 1), ("Sqrt", 0)}
+_FRACTIONS = {("Bernoulli", 0), ("Dropout", 1), ("NonMaxSuppression", 3), ("NonMaxSuppression", 4)}
+_SHAPE_READERS = {"EyeLike", "RandomNormalLike", "RandomUniformLike", "Shape", "Size"}
 _ORDERINGS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _VOCABULARIES = ("cats_{}s", "keys_{}s", "pool_{}s", "classes_{}s", "{}_vocabulary", "stopwords")
 
@@ -52,6 +63,7 @@ class Role:
     is_mask: bool = False
     is_length: bool = False
     is_positive: bool = False
+    is_fraction: bool = False
     is_windowed: bool = False
     """A convolution slides over it, so it cannot be tiny."""
     decides_sizes: bool = False
@@ -92,6 +104,7 @@ class Roles:
     def _note_direct_use(self, role: Role, node: onnx.NodeProto, place: int) -> None:
         use, other = (node.op_type, place), self._other(node, place)
         role.is_positive |= use in _POSITIVE
+        role.is_fraction |= use in _FRACTIONS
         role.is_mask |= use in _MASKS or (use == ("Sub", 1) and other == [1])
         role.is_mask |= node.op_type == "Cast" and attribute_of(node, "to").i == onnx.TensorProto.BOOL
         if node.op_type == "Equal" and other:
@@ -120,7 +133,7 @@ class Roles:
         found, pending = set(names), list(names)
         while pending:
             node = self._producers.get(pending.pop())
-            if node is not None and node.op_type not in ("Shape", "Size"):
+            if node is not None and node.op_type not in _SHAPE_READERS:
                 earlier = {*node.input, *(value.name for body in bodies(node).values() for value in body.output)}
                 pending += earlier - found
                 found |= earlier

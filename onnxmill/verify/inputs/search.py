@@ -57,7 +57,7 @@ class Search:
         self._roles = {name: self._all_roles.of(name) for name in layout.types}
         self._ranges = {name: options for name, options in given.inputs.items() if name in layout.types}
         self._literals = {name: literal(name, o, layout) for name, o in self._ranges.items() if o.value is not None}
-        self._samples = [sample for sample in given.samples if not layout.types.keys().isdisjoint(sample.arrays)]
+        self._samples = given.samples
         self._asked = {layout.labels[name]: sizes for name, sizes in given.axis_sizes.items() if name in layout.labels}
         self._forced = cache(lambda: forced_sizes(scope, self._layout))
         self._last: Guess | None = None
@@ -207,10 +207,8 @@ class Search:
         """If the outputs have not moved yet, look for inputs, much larger or smaller, that move them."""
         if self.is_informative(trials) or trials[-1].summary.sample:
             return []
-        sizes, found = (
-            max((trial.summary.sizes for trial in trials if not trial.summary.sample), key=self._elements),
-            [],
-        )
+        sizes = max((trial.summary.sizes for trial in trials if not trial.summary.sample), key=self._elements)
+        found: list[Trial] = []
         for seed, scale in enumerate(_PROBING_SCALES, len(trials)):
             trial = self._attempt(seed, sizes, "plain" if seed % 3 == 0 else "varied", scale)
             if trial is not None and not all(map(is_void, trial.outputs.values())):

@@ -75,6 +75,7 @@ class Sizing:
             count = _MOST_GUESSES if place < _RUNGS_WITH_EVERY_GUESS else _GUESSES_ON_LATER_RUNGS
             for leading in (2, 1):
                 yield from (Guess(formulas, rung, leading=leading) for formulas in guesses[:count])
+            yield Guess(guesses[0], rung, leading=_LADDER[rung][0])  # a first axis need not be a batch
 
     def _spelled_out(self) -> Formulas:
         """Exporters name an axis `past + seq`, and most often mean it."""
@@ -90,7 +91,7 @@ class Sizing:
         others = [axis for axis in self._others if axis not in known]
         batch: Size = symbol(self._leading[0]) if self._leading else 1
         yield _ordered(known)
-        changes: list[Formulas] = [
+        changes: list[dict[str, Size]] = [
             {whole: symbol(one) + symbol(other)}
             for one, other in itertools.combinations(others, 2)
             for whole in others
@@ -124,8 +125,8 @@ def _near(last: Guess, trial: int) -> Iterator[Guess]:
     formulas, rung, (first, step) = last.formulas, last.rung, _LADDER[last.rung]
     if trial % 2:
         for offset in (step // 4 + 5 + trial, step):
-            yield from (Guess(formulas, rung, offset, leading) for leading in (3, last.leading))
-        yield Guess(formulas, rung, last.offset, 3)
+            yield from (Guess(formulas, rung, offset, leading) for leading in (last.leading + 1, last.leading))
+        yield Guess(formulas, rung, last.offset, last.leading + 1)
     else:
         yield Guess(formulas, rung, 1 - first if not rung else last.offset, 1)
         yield Guess(formulas, rung, last.offset, 1)
