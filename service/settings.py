@@ -45,6 +45,8 @@ class Settings(BaseSettings):
 
     max_upload_size: ByteSize = ByteSize(64 * 2**30)
     max_queued_jobs: int = Field(10_000, ge=1)
+    max_batch_size: int = Field(100_000, ge=1)
+    max_queued_batches: int = Field(100, ge=1)
 
     log_format: Literal["json", "text"] = "json"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"

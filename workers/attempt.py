@@ -8,19 +8,23 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from onnxmill.answers.jobs import Queue
-from onnxmill.files.manifest import model_digest
 from onnxmill.pipeline.document import Pipeline
 from service.access.callers import Permissions
 from service.context import Service
 from service.jobs.accepting import check_graph_size, queue_for, sample_uris
 from service.jobs.claiming import Claim
 from service.jobs.schemas import JobOptions
+from service.provenance.queries import read_record
 from service.provenance.records import FetchedFile, Record, tool_versions
+from service.provenance.replays import check_same_inputs, recorded_versions
+from service.provenance.statements import build_statement
 from service.stores.contract import StoredFile
 from service.stores.folder import translated_errors
+from workers.attesting import attesting
 from workers.fetching import SCRATCH, Fetcher, check_unchanged
 from workers.lease import HandBack, Lease
 from workers.publishing import Publisher, is_published
+from workers.reuse import Cache, digest_of
 from workers.sandbox.client import Child, Sandbox
 
 
@@ -36,10 +40,6 @@ class Workplace:
 
 def run_attempt(workplace: Workplace, claim: Claim, lease: Lease) -> Record:
     """Return the record of a result that is now at the job's destination."""
-    if claim.intent:
-        record = Record.model_validate(claim.intent["record"])
-        if is_published(claim.destination, record.result_files + record.copied_files):
-            return record
     with ExitStack() as stack:
         with translated_errors(SCRATCH):
             folder = Path(stack.enter_context(TemporaryDirectory(prefix=f"{claim.job_id}-", dir=workplace.scratch)))
@@ -52,22 +52,47 @@ class Attempt:
         self.source_folder, self.result_folder = folder / "source", folder / "result"
         self.options = JobOptions.parse(claim.options)
         self.permissions = Permissions(workplace.service.settings, claim.caller)
-        self.fetcher = Fetcher(self.permissions, lease)
+        self.database = workplace.service.database
+        self.replayed = self._replayed_record()
+        self.fetcher = Fetcher(self.permissions, lease, recorded_versions(self.replayed) if self.replayed else {})
 
     def run(self) -> Record:
+        if record := self._published_earlier():
+            return record
         self.permissions.check_write(self.claim.destination)
         graph = self.fetcher.pin(self.claim.source, self.claim.source_version_id)
         check_graph_size(graph)
-        record = self._transform(graph)
+        pipeline, samples = self._fetch_samples()
+        cache = Cache(self.database, self.claim, self.fetcher, samples, self.result_folder)
+        record = cache.look_up_unread(graph) or self._transform(graph, pipeline, cache)
         self.lease.enter("publish")
         self._add_companions(graph, record)
-        self._publish(record)
+        record.statement = build_statement(self.claim, record, started_at=self.lease.timeline()[0].started_at)
+        with attesting(self.database, self.permissions, self.claim, record, self.folder):
+            self._publish(record)
         return record
 
-    def _transform(self, graph: StoredFile) -> Record:
+    def _replayed_record(self) -> Record | None:
+        if not self.claim.replay_of:
+            return None
+        with self.database.read() as connection:
+            return read_record(connection, self.claim.replay_of)
+
+    def _published_earlier(self) -> Record | None:
+        """Finish for an attempt that died between publishing and recording."""
+        record = Record.model_validate(self.claim.intent["record"]) if self.claim.intent else None
+        if record and is_published(self.claim.destination, record.result_files + record.copied_files):
+            with attesting(self.database, self.permissions, self.claim, record, self.folder):
+                return record
+        return None
+
+    def _transform(self, graph: StoredFile, pipeline: dict[str, Any], cache: Cache) -> Record:
         with self.workplace.sandbox.child(self.folder, self.lease) as child:
             source_files = self._fetch_model(graph, child)
-            pipeline, samples = self._fetch_samples()
+            if self.replayed:
+                check_same_inputs(self.replayed, source_files + cache.samples)
+            if record := cache.look_up(source_files):
+                return record
             weights_sha256 = {file.name: file.sha256 for file in source_files[1:]}
             with translated_errors(SCRATCH):
                 self.result_folder.mkdir()
@@ -75,14 +100,16 @@ class Attempt:
             report, files = child.transform(pipeline, source, output, weights_sha256)
         return Record(
             source_uri=str(graph.uri),
-            source_digest=model_digest(source_files[0].sha256, weights_sha256),
+            source_digest=digest_of(source_files),
             source_files=source_files,
-            samples=samples,
+            samples=cache.samples,
             result_digest=files.digest,
             result_files=[files.graph, *files.weights],
             copied_files=[],
             report=report,
             tools=tool_versions(),
+            cache_key=None if report.verification.short_of_memory else cache.key(source_files),
+            same_bytes=files.digest == self.replayed.result_digest if self.replayed else None,
         )
 
     def _fetch_model(self, graph: StoredFile, child: Child) -> list[FetchedFile]:
@@ -117,7 +144,7 @@ class Attempt:
 
     def _publish(self, record: Record) -> None:
         publisher = Publisher(
-            self.workplace.service.database,
+            self.database,
             self.claim,
             self.result_folder,
             twins=self.fetcher.fetched,

@@ -13,6 +13,7 @@ from onnxmill.errors import InvalidModel, LimitExceeded
 from service.access.callers import Permissions
 from service.errors import SourceChanged, Unavailable
 from service.provenance.records import FetchedFile
+from service.provenance.statements import STATEMENT_SUFFIX
 from service.stores.contract import StoredFile
 from service.stores.folder import translated_errors
 from service.stores.registry import source_for
@@ -27,12 +28,14 @@ SCRATCH = "the worker's scratch folder"
 class Fetcher:
     permissions: Permissions
     lease: Lease
+    versions: dict[str, str] = field(default_factory=dict)
+    """The versions to read instead of the newest, by URI."""
     fetched: dict[str, StoredFile] = field(default_factory=dict)
     """Where the bytes with each SHA-256 came from."""
 
     def pin(self, uri: Uri, version: str | None = None) -> StoredFile:
         self.permissions.check_read(uri)
-        return source_for(uri).pin(uri, version)
+        return source_for(uri).pin(uri, version or self.versions.get(str(uri)))
 
     def pin_weights(self, graph: StoredFile, names: Iterable[str]) -> dict[str, StoredFile]:
         return {name: self._pin_weights_file(graph, name) for name in names}
@@ -44,7 +47,7 @@ class Fetcher:
         except ValueError as error:
             raise InvalidModel(f"The weights path {name!r} cannot be used: {error}") from None
         self.permissions.check_read(uri)
-        if file := source_for(uri).stat(uri):
+        if file := source_for(uri).stat(uri, self.versions.get(str(uri))):
             return file
         raise InvalidModel(
             f"The weights file {name!r} is missing. Put it beside the model, at {uri}, and submit the job again.",
@@ -57,7 +60,7 @@ class Fetcher:
             return {}
         folder = graph.uri.parent
         listing = source_for(folder).list(folder, recursive=any("/" in glob for glob in globs))
-        named = ((file.uri.relative_to(folder), file) for file in listing)
+        named = ((file.uri.relative_to(folder), file) for file in listing if not _is_statement(file))
         matches = ((name, file) for name, file in named if name not in taken and _matches(name, globs))
         companions = dict(islice(matches, MAX_COPIED_FILES + 1))
         if len(companions) > MAX_COPIED_FILES:
@@ -99,6 +102,11 @@ def check_unchanged(graph: StoredFile) -> None:
     now = source_for(graph.uri).stat(graph.uri)
     if now is None or now.etag != graph.etag:
         raise SourceChanged(graph.uri)
+
+
+def _is_statement(file: StoredFile) -> bool:
+    """It speaks of the files where they lie now, and a result gets one of its own."""
+    return file.uri.name.endswith(STATEMENT_SUFFIX)
 
 
 def _matches(name: str, globs: Iterable[str]) -> bool:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from onnxmill.files.scratch import remove_abandoned
+from service.batches.planning import Planner
 from service.context import Service
 from service.errors import Unavailable
 from service.jobs import leases
@@ -25,6 +26,7 @@ def chores(worker: Worker) -> list[tuple[Chore, float]]:
     service = worker.service
     return [
         (LeaseSweep(service), 1),
+        (Planner(service).plan_all, 0.2),
         (partial(_wake_if_idle, worker), 1),
         (partial(_discard_abandoned_writes, service), 5),
         (partial(remove_abandoned, service.settings.scratch_folder), 5),

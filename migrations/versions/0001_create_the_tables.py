@@ -52,6 +52,61 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("unfinished_writes_pkey")),
     )
     op.create_table(
+        "batches",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("selection", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("destination_root", sa.Text(), nullable=False),
+        sa.Column("naming", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("pipeline_digest", sa.Text(), nullable=False),
+        sa.Column("pipeline_name", sa.Text(), nullable=True),
+        sa.Column("options", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("dry_run", sa.Boolean(), nullable=False),
+        sa.Column("submitted_by", sa.Text(), nullable=False),
+        sa.Column("submitter_prefixes", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("stage", sa.Text(), nullable=False),
+        sa.Column("pages", sa.Integer(), nullable=False),
+        sa.Column("listed_to", sa.Text(), nullable=True),
+        sa.Column("not_before", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("total", sa.Integer(), nullable=False),
+        sa.Column("jobs", sa.Integer(), nullable=False),
+        sa.Column("succeeded", sa.Integer(), nullable=False),
+        sa.Column("failed", sa.Integer(), nullable=False),
+        sa.Column("cancelled", sa.Integer(), nullable=False),
+        sa.Column("cached", sa.Integer(), nullable=False),
+        sa.Column("none", sa.Integer(), nullable=False),
+        sa.Column("structure", sa.Integer(), nullable=False),
+        sa.Column("regional", sa.Integer(), nullable=False),
+        sa.Column("numeric", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.CheckConstraint("stage IN ('listing', 'queuing', 'done', 'stopped')", name=op.f("batches_stage_check")),
+        sa.ForeignKeyConstraint(
+            ["pipeline_digest"], ["pipeline_documents.digest"], name=op.f("batches_pipeline_digest_fkey")
+        ),
+        sa.PrimaryKeyConstraint("number", name=op.f("batches_pkey")),
+        sa.UniqueConstraint("id", name=op.f("batches_id_key")),
+    )
+    with op.batch_alter_table("batches", schema=None) as batch_op:
+        batch_op.create_index(
+            "batches_to_plan",
+            ["not_before"],
+            unique=False,
+            postgresql_where=sa.text("stage IN ('listing', 'queuing')"),
+            sqlite_where=sa.text("stage IN ('listing', 'queuing')"),
+        )
+        batch_op.create_index(
+            "batches_unfinished",
+            ["submitted_by"],
+            unique=False,
+            postgresql_where=sa.text("finished_at IS NULL"),
+            sqlite_where=sa.text("finished_at IS NULL"),
+        )
+
+    op.create_table(
         "jobs",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
@@ -59,8 +114,10 @@ def upgrade() -> None:
         sa.Column("source_version_id", sa.Text(), nullable=True),
         sa.Column("destination", sa.Text(), nullable=False),
         sa.Column("pipeline_digest", sa.Text(), nullable=False),
+        sa.Column("pipeline_name", sa.Text(), nullable=True),
         sa.Column("options", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("batch_id", sa.Text(), nullable=True),
+        sa.Column("replay_of", sa.Text(), nullable=True),
         sa.Column("submitted_by", sa.Text(), nullable=False),
         sa.Column("submitter_prefixes", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
@@ -112,12 +169,37 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "saved_pipelines",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("saved_by", sa.Text(), nullable=False),
+        sa.Column("saved_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["digest"], ["pipeline_documents.digest"], name=op.f("saved_pipelines_digest_fkey")),
+        sa.PrimaryKeyConstraint("number", name=op.f("saved_pipelines_pkey")),
+        sa.UniqueConstraint("name", "version", name=op.f("saved_pipelines_name_version_key")),
+    )
+    op.create_table(
         "job_labels",
         sa.Column("label", sa.Text(), nullable=False),
         sa.Column("job_number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.ForeignKeyConstraint(["job_number"], ["jobs.number"], name=op.f("job_labels_job_number_fkey")),
         sa.PrimaryKeyConstraint("label", "job_number", name=op.f("job_labels_pkey")),
     )
+    op.create_table(
+        "planned_models",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("batch_id", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["batch_id"], ["batches.id"], name=op.f("planned_models_batch_id_fkey")),
+        sa.PrimaryKeyConstraint("number", name=op.f("planned_models_pkey")),
+    )
+    with op.batch_alter_table("planned_models", schema=None) as batch_op:
+        batch_op.create_index("planned_models_in_order", ["batch_id", "number"], unique=False)
+
     op.create_table(
         "provenance",
         sa.Column("job_id", sa.Text(), nullable=False),
@@ -133,6 +215,10 @@ def upgrade() -> None:
         sa.Column("report", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("tools", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("cached", sa.Boolean(), nullable=False),
+        sa.Column("cached_from", sa.Text(), nullable=True),
+        sa.Column("cache_key", sa.Text(), nullable=True),
+        sa.Column("same_bytes", sa.Boolean(), nullable=True),
+        sa.Column("statement", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("worker", sa.Text(), nullable=False),
         sa.Column("submitted_by", sa.Text(), nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
@@ -144,5 +230,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("job_id", name=op.f("provenance_pkey")),
     )
     with op.batch_alter_table("provenance", schema=None) as batch_op:
+        batch_op.create_index("provenance_by_cache_key", ["cache_key", "finished_at"], unique=False)
+        batch_op.create_index("provenance_by_source", ["source_uri", "finished_at"], unique=False)
         batch_op.create_index(batch_op.f("provenance_result_digest_index"), ["result_digest"], unique=False)
         batch_op.create_index(batch_op.f("provenance_source_digest_index"), ["source_digest"], unique=False)

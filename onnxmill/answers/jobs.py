@@ -46,6 +46,8 @@ class JobResult(Answer):
     files: list[ModelFile]
     """The graph file, then the weights files, then those that were copied along."""
     cached: bool
+    same_bytes: bool | None
+    """For a replay, whether the result is the original's, byte for byte."""
     report: Report
 
 
@@ -62,11 +64,16 @@ class Job(Answer):
     source_version_id: str | None
     destination: str
     pipeline: dict[str, Any]
+    pipeline_name: str | None
+    """The saved pipeline and its version, such as `edge@3`, if the request named one."""
     overwrite: bool
+    cache: bool
     labels: dict[str, str]
     timeout_seconds: float | None
     copy_globs: list[str] = Field(alias="copy")
     batch_id: str | None
+    replay_of: str | None
+    """The id of the job that this one replays."""
     submitted_by: str
     """The name of the key that sent the job."""
     queue: Queue

@@ -5,16 +5,20 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
-from service.api import health, jobs, uploads
+from service.api import batches, health, jobs, lineage, pipelines, uploads
 from service.api.limits import BodyLimit
 from service.api.problems import add_problem_handlers, problems
 from service.api.waiting import Watcher
+from service.batches import tables as batch_tables
 from service.context import Service
 from service.jobs import tables as job_tables
 
 V1_ROUTERS = (
     jobs.router,
     uploads.router,
+    batches.router,
+    pipelines.router,
+    lineage.router,
 )
 SHUTDOWN_SECONDS = 3
 """How long requests under way may take to end. A long poll is then cut, and its client asks again."""
@@ -31,6 +35,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.state.admin_key = service.settings.admin_key()
     app.state.job_watcher = Watcher(service.database, job_tables.jobs)
+    app.state.batch_watcher = Watcher(service.database, batch_tables.batches)
     app.add_middleware(BodyLimit)
     add_problem_handlers(app)
     for router in V1_ROUTERS:

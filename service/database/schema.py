@@ -16,7 +16,9 @@ from service.settings import Settings
 
 PACKAGES_WITH_TABLES = (
     "service.access",
+    "service.batches",
     "service.jobs",
+    "service.pipelines",
     "service.provenance",
     "service.stores",
 )

@@ -19,6 +19,7 @@ from service.errors import InvalidRequest, QueueFull, Unavailable
 from service.jobs.idempotency import Once
 from service.jobs.schemas import JobOptions, JobRequest
 from service.jobs.tables import IS_QUEUED, job_labels, jobs, pipeline_documents
+from service.pipelines.queries import choose_pipeline
 from service.settings import Settings
 from service.stores.contract import StoredFile
 from service.stores.registry import source_for
@@ -35,6 +36,7 @@ class NewJob:
     size: int = 0
     """The size of the graph file, if it is known."""
     id: str = field(default_factory=new_id)
+    replay_of: str | None = None
 
 
 def submit(service: Service, caller: Caller, request: JobRequest, idempotency_key: str | None = None) -> str:
@@ -43,17 +45,19 @@ def submit(service: Service, caller: Caller, request: JobRequest, idempotency_ke
     with service.database.read() as connection:
         if earlier_id := once.made_earlier(connection):
             return earlier_id
-        _check_room(connection, service.settings, caller)
+        check_room(connection, service.settings, caller)
+        pipeline, pipeline_name = choose_pipeline(connection, request.pipeline)
     permissions = Permissions(service.settings, caller)
-    job = _checked(permissions, request)
+    job = _checked(permissions, request, pipeline)
     with service.database.write() as connection:
         if (job_id := once.reserve(connection, job.id)) == job.id:
-            add_jobs(connection, permissions, [job], store_pipeline(connection, request.pipeline), request)
+            digest = store_pipeline(connection, pipeline)
+            add_jobs(connection, permissions, [job], digest, request, pipeline_name=pipeline_name)
     service.broker.wake(queue_for(service.settings, job.size))
     return job_id
 
 
-def _check_room(connection: Connection, settings: Settings, caller: Caller) -> None:
+def check_room(connection: Connection, settings: Settings, caller: Caller) -> None:
     waiting = select(func.count()).where(IS_QUEUED, jobs.c.batch_id.is_(None), jobs.c.submitted_by == caller.name)
     if connection.execute(waiting).scalar_one() >= settings.max_queued_jobs:
         raise QueueFull(
@@ -62,10 +66,10 @@ def _check_room(connection: Connection, settings: Settings, caller: Caller) -> N
         )
 
 
-def _checked(permissions: Permissions, request: JobRequest) -> NewJob:
+def _checked(permissions: Permissions, request: JobRequest, pipeline: Pipeline) -> NewJob:
     source = Uri.parse(request.source)
     destination = Uri.parse(request.destination) if request.destination else None
-    samples = sample_uris(permissions, request.pipeline)
+    samples = sample_uris(permissions, pipeline)
     permissions.check_read(source)
     if destination:
         permissions.check_write(destination)
@@ -125,10 +129,12 @@ def add_jobs(
     pipeline_digest: str,
     options: JobOptions,
     batch_id: str | None = None,
+    pipeline_name: str | None = None,
 ) -> None:
     """Queue one or more jobs. Nothing is checked here, but the worker checks every URI again before it uses it."""
     shared = insert(jobs).values(
         pipeline_digest=pipeline_digest,
+        pipeline_name=pipeline_name,
         options=options.job_options(),
         batch_id=batch_id,
         submitted_by=permissions.caller.name,
@@ -145,6 +151,7 @@ def add_jobs(
             "source": str(job.source),
             "source_version_id": job.source_version_id,
             "destination": str(job.destination or permissions.results / job.id / result_name(job.source)),
+            "replay_of": job.replay_of,
             "queue": queue_for(permissions.settings, job.size),
         }
         for job in new_jobs

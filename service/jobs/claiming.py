@@ -28,7 +28,9 @@ class Claim:
     source_version_id: str | None
     destination: Uri
     pipeline: dict[str, Any]
+    pipeline_name: str | None
     options: dict[str, Any]
+    replay_of: str | None
     intent: dict[str, Any] | None
     """What an earlier attempt was about to publish."""
 
@@ -97,6 +99,8 @@ def _as_claim(connection: Connection, row: JobRow) -> Claim:
         source_version_id=row.source_version_id,
         destination=Uri.parse(row.destination),
         pipeline=connection.execute(document).scalar_one(),
+        pipeline_name=row.pipeline_name,
         options=row.options,
+        replay_of=row.replay_of,
         intent=row.intent,
     )

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, update
 
 from onnxmill.answers.jobs import Job, Span
 from onnxmill.errors import Error
+from service.batches.endings import count_ended, count_reopened
 from service.database.columns import Now
 from service.errors import Conflict
 from service.jobs.tables import jobs
@@ -38,6 +39,7 @@ def end_jobs(
     if ended:
         if isinstance(outcome, Record):
             add_provenance(connection, ended[0].id, outcome)
+        count_ended(connection, [job.batch_id for job in ended], state, outcome)
         count_endings(connection, state, len(ended), timeline)
     return ended
 
@@ -52,6 +54,7 @@ def reopen_jobs(connection: Connection, which: ColumnElement[bool], state: Liter
     fresh = dict.fromkeys(("error", "timeline", "not_before", "started_at", "finished_at"))
     reopening = update(jobs).where(which, jobs.c.state == state).values(state="queued", crashes=0, outages=0, **fresh)
     reopened = connection.execute(reopening.returning(jobs.c.id, jobs.c.batch_id)).all()
+    count_reopened(connection, [job.batch_id for job in reopened], state)
     return len(reopened)
 
 

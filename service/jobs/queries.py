@@ -1,9 +1,10 @@
 """Finds the jobs that a caller may see."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select
 
 from onnxmill.answers.base import Page
 from onnxmill.answers.jobs import Job, State
@@ -16,7 +17,7 @@ from service.stores.uris import MAX_URI_BYTES, Uri
 
 MAX_PAGE_SIZE = 500
 
-_RESULT_COLUMNS = ("result_digest", "source_digest", "result_files", "copied_files", "cached", "report")
+_RESULT_COLUMNS = ("result_digest", "source_digest", "result_files", "copied_files", "cached", "same_bytes", "report")
 _JOBS = select(
     jobs, pipeline_documents.c.document.label("pipeline"), *(provenance.c[name] for name in _RESULT_COLUMNS)
 ).select_from(jobs.join(pipeline_documents).outerjoin(provenance, provenance.c.job_id == jobs.c.id))
@@ -67,11 +68,19 @@ def list_jobs(connection: Connection, permissions: Permissions, wanted: JobFilte
         query = query.where(_has_source(wanted.source))
     if wanted.batch:
         query = query.where(jobs.c.batch_id == wanted.batch)
-    if wanted.cursor:
-        query = query.where(number < int(wanted.cursor))
-    rows = connection.execute(query.order_by(number.desc()).limit(wanted.limit + 1)).all()
-    page = rows[: wanted.limit]
-    return Page(items=[_as_job(row) for row in page], next=str(page[-1].number) if len(rows) > len(page) else None)
+    rows, cursor = read_page(connection, query, number, wanted)
+    return Page(items=[_as_job(row) for row in rows], next=cursor)
+
+
+def read_page(
+    connection: Connection, query: Select[*tuple[Any, ...]], number: ColumnElement[int], paging: Paging
+) -> tuple[Sequence[Row[*tuple[Any, ...]]], str | None]:
+    """Return rows from the highest `number` down, and the cursor of the next page."""
+    if paging.cursor:
+        query = query.where(number < int(paging.cursor))
+    rows = connection.execute(query.order_by(number.desc()).limit(paging.limit + 1)).all()
+    page = rows[: paging.limit]
+    return page, str(page[-1].number) if len(rows) > len(page) else None
 
 
 def _has_source(source: str) -> ColumnElement[bool]:

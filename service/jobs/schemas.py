@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
-from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.options import Options
+from service.pipelines.schemas import PipelineOrName
 from service.stores.uris import FileUri
 
 MAX_LABELS = 32
@@ -24,6 +24,8 @@ class JobOptions(Options):
 
     overwrite: bool = False
     """Replace other bytes at the destination. Finding the same bytes there is never a conflict."""
+    cache: bool = True
+    """Take the result of an earlier job that did the same work, if there is one."""
     labels: dict[LabelName, LabelValue] = Field({}, max_length=MAX_LABELS)
     """Your own names and values, by which jobs can be listed."""
     timeout_seconds: float | None = Field(None, gt=0, le=MAX_TIMEOUT_SECONDS)
@@ -41,7 +43,7 @@ class JobOptions(Options):
 class JobRequest(JobOptions):
     source: FileUri
     """The model's graph file. Its weights files are found beside it."""
-    pipeline: Pipeline
+    pipeline: PipelineOrName
     destination: FileUri | None = None
     """Where the result's graph file goes. By default, a place in the service's store."""
     source_version_id: Annotated[str, Field(pattern=r"^[!-~]{1,1024}$")] | None = None

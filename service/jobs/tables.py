@@ -24,8 +24,10 @@ jobs = Table(
     Column("source_version_id", Text),
     Column("destination", Text, nullable=False),
     Column("pipeline_digest", ForeignKey(pipeline_documents.c.digest), nullable=False),
+    Column("pipeline_name", Text),
     Column("options", Document, nullable=False),
     Column("batch_id", Text),
+    Column("replay_of", Text),
     Column("submitted_by", Text, nullable=False),
     Column("submitter_prefixes", Document),
     # Its place in the queue.

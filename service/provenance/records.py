@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from pydantic import BaseModel
 from sqlalchemy import Connection, insert, select
@@ -35,6 +36,11 @@ class Record(BaseModel):
     report: Report
     tools: dict[str, str]
     cached: bool = False
+    cached_from: str | None = None
+    cache_key: str | None = None
+    """None if no later job should take this result."""
+    same_bytes: bool | None = None
+    statement: dict[str, Any] = {}
 
 
 @cache

@@ -1,4 +1,4 @@
-from sqlalchemy import Boolean, Column, ForeignKey, Table, Text
+from sqlalchemy import Boolean, Column, ForeignKey, Index, Table, Text
 
 from service.database.columns import Document, Moment, metadata
 from service.jobs.tables import jobs, pipeline_documents
@@ -20,8 +20,14 @@ provenance = Table(
     Column("report", Document, nullable=False),
     Column("tools", Document, nullable=False),
     Column("cached", Boolean, nullable=False),
+    Column("cached_from", Text),
+    Column("cache_key", Text),
+    Column("same_bytes", Boolean),
+    Column("statement", Document, nullable=False),
     Column("worker", Text, nullable=False),
     Column("submitted_by", Text, nullable=False),
     Column("started_at", Moment, nullable=False),
     Column("finished_at", Moment, nullable=False),
+    Index("provenance_by_source", "source_uri", "finished_at"),
+    Index("provenance_by_cache_key", "cache_key", "finished_at"),
 )

@@ -76,7 +76,7 @@ def test_copy_carries_files_along(mill):
     source = mill.put(relu(), f"{folder}model.onnx")
     job = mill.run(source, destination=f"{destination}new.onnx", copy=["*.json", "*.onnx", "vocab/*"])
     assert [file["name"] for file in job["result"]["files"]] == ["new.onnx", "tokenizer.json", "vocab/en.txt"]
-    assert mill.names_under(destination) == ["new.onnx", "tokenizer.json", "vocab/en.txt"]
+    assert mill.names_under(destination) == ["new.onnx", "new.onnx.intoto.json", "tokenizer.json", "vocab/en.txt"]
     assert mill.get(f"{destination}vocab/en.txt") == b"vocab/en.txt"
 
 

@@ -1,0 +1,1 @@
+"""Finds earlier results of the same work, in the provenance."""

@@ -1,0 +1,1 @@
+"""Pipelines saved under a name, in versions that never change."""
