@@ -29,17 +29,20 @@ MODELS = {
         all = Concat<axis = 1>(cache, x)  m = Cast<to = 1>(mask)  kept = Mul(all, m)  y = Relu(kept) }""",
     "a mask that is named after a formula": """g (float[b, 1] x, float[b, past] cache, float[b, "past + 1"] mask)
         => (float[b, ?] y) { all = Concat<axis = 1>(cache, x)  kept = Mul(all, mask)  y = Relu(kept) }""",
-    "unnamed axes that must be equal": """g (float[?, ?] p, float[?, ?] q, float[2, ?, 3] state) => (float[?, ?] y, float[?, ?, ?] z) {
-        s = Add(p, q)  y = Relu(s)  last = Constant<value = int64[1] {1}>()  mean = ReduceMean(s, last)  z = Mul(state, mean) }""",
-    "a decoder with two branches": """g (float[b, seq] x, float[b, past] cache, float[b, total] mask, bool[1] use_cache_branch)
-        => (float[b, ?] y) { y = If(use_cache_branch) <
+    "unnamed axes that must be equal": """g (float[?, ?] p, float[?, ?] q, float[2, ?, 3] state)
+        => (float[?, ?] y, float[?, ?, ?] z) {
+        s = Add(p, q)  y = Relu(s)  last = Constant<value = int64[1] {1}>()
+        mean = ReduceMean(s, last)  z = Mul(state, mean) }""",
+    "a decoder with two branches": """g (float[b, seq] x, float[b, past] cache, float[b, total] mask,
+        bool[1] use_cache_branch) => (float[b, ?] y) { y = If(use_cache_branch) <
             then_branch = t () => (float[b, ?] a) { all = Concat<axis = 1>(cache, x)  a = Mul(all, mask) },
             else_branch = e () => (float[b, ?] r) { kept = Mul(x, mask)  r = Relu(kept) }> }""",
     "an image of one size only": f"""g (float[b, 1, h, w] x) => (float[b, 196] y) {{
         p = AveragePool<kernel_shape = [16, 16], strides = [16, 16]>(x)  f = Flatten(p)  {ramp("places", 196)}
         e = Add(f, places)  y = Relu(e) }}""",
     "a multiple of the stride": """g (float[b, 1, h, w] x) => (float[b, 1, h, w] y) <float[4] up = {1, 1, 32, 32}> {
-        p = MaxPool<kernel_shape = [32, 32], strides = [32, 32]>(x)  u = Resize(p, "", up)  s = Mul(x, u)  y = Relu(s) }""",
+        p = MaxPool<kernel_shape = [32, 32], strides = [32, 32]>(x)  u = Resize(p, "", up)
+        s = Mul(x, u)  y = Relu(s) }""",
     "a sample rate": """g (float[b, t] x, int64 rate) => (float[b, t] y) <int64 wide = {16000}, int64 narrow = {8000}> {
         is_narrow = Equal(rate, narrow)  is_wide = Equal(rate, wide)
         r = Relu(x)  n = Neg(x)  other = Where(is_narrow, n, x)  y = Where(is_wide, r, other) }""",
@@ -73,7 +76,8 @@ MODELS = {
     "sequences": """g (seq(float[n]) xs) => (seq(float[?]) ys) {
         all = ConcatFromSequence<axis = 0>(xs)  r = Relu(all)  ys = SequenceInsert(xs, r) }""",
     "an optional": "g (optional(float[n]) x) => (float[n] y) { v = OptionalGetElement(x)  y = Relu(v) }",
-    "no declared rank": """g (float[] x) => (float[] y) { p = MaxPool<kernel_shape = [2, 2]>(x)  n = Neg(p)  y = Relu(n) }""",
+    "no declared rank": """g (float[] x) => (float[] y) { p = MaxPool<kernel_shape = [2, 2]>(x)
+        n = Neg(p)  y = Relu(n) }""",
     "a shape as an input": """g (float[1] x, int64[2] size) => (float[?, ?] y) {
         e = Expand(x, size)  noise = RandomNormalLike(e)  s = Add(e, noise)  y = Relu(s) }""",
     "a threshold far from zero": """g (float[n, 4] x) => (bool[n, 4] y) <float limit = {150}> {

@@ -135,7 +135,8 @@ import resource, pathlib, onnxmill
 from onnxmill.verify import history, options, verifier
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 path = pathlib.Path({str(jobs.file(model))!r})
-found = verifier.verify(path, path, options.VerifyOptions(), history.History(onnxmill.load(path), onnxmill.Pipeline(steps=[])))
+no_steps = history.History(onnxmill.load(path), onnxmill.Pipeline(steps=[]))
+found = verifier.verify(path, path, options.VerifyOptions(), no_steps)
 assert (found.level, found.short_of_memory) == ("structure", True), found
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -62,7 +62,9 @@ def test_a_part_is_fed_the_sources_real_values(jobs):
 
 
 def test_a_part_is_verified_though_the_rest_of_the_source_cannot_be_run(jobs):
-    model = "g (float[n] x) => (float[n] y) <float[n] a, float[n] r> { a = local.Unknown(x)  r = Relu(a)  y = local.Unknown(r) }"
+    model = """g (float[n] x) => (float[n] y) <float[n] a, float[n] r> {
+        a = local.Unknown(x)  r = Relu(a)  y = local.Unknown(r)
+    }"""
     verification = jobs.run(model, extract(inputs=["a"], outputs=["r"]), EXACT_RELU)
     assert verification.level == "numeric"
     assert "made-up values" in verification.warnings[0]

@@ -155,7 +155,8 @@ def test_a_fault_in_a_late_iteration_is_caught_behind_an_argmax(jobs, trips, lat
 
 def test_a_scan_body_is_judged(jobs):
     model = """g (float[20] start, float[20, t] xs) => (int64[1] y) {
-        last = Scan<num_scan_inputs = 1, scan_input_axes = [1], body = b (float[20] s, float[20] x) => (float[20] next) {
+        last = Scan<num_scan_inputs = 1, scan_input_axes = [1],
+                    body = b (float[20] s, float[20] x) => (float[20] next) {
             r = Relu(x)  next = Add(s, r)
         }>(start, xs)
         y = ArgMax(last)
@@ -165,7 +166,9 @@ def test_a_scan_body_is_judged(jobs):
 
 
 def test_each_call_of_a_function_is_judged(jobs):
-    model = """g (float[n, 50] x) => (int64[n, 1] y) { p = Abs(x)  a = local.F<slope = 0.5>(p)  b = local.F(x)  s = Mul(a, b)  y = ArgMax<axis = 1>(s) }
+    model = """g (float[n, 50] x) => (int64[n, 1] y) {
+        p = Abs(x)  a = local.F<slope = 0.5>(p)  b = local.F(x)  s = Mul(a, b)  y = ArgMax<axis = 1>(s)
+    }
     <domain: "local", opset_import: ["": 18]>
     F <slope: float = 0.1> (v) => (w) { r = Relu(v)  w = LeakyRelu<alpha: float = @slope>(r) }"""
     error = jobs.refused(model, WRONG_RELU)
