@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
+from onnxmill.graph.evaluation import Array, evaluate
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import at_least_float32, swap_axes
 from onnxmill.opsets.refusal import Refusal
@@ -97,13 +98,24 @@ def stft(node: Subject, op: Ops) -> Replacement:
 
 
 def _stft_by_conv(node: Subject, op: Ops, signal: ir.Value, length: int, step: int) -> ir.Value:
-    frequencies = length // 2 + 1 if node["onesided"] else length
-    circle = np.exp(-2j * np.pi * np.arange(length) / length).round(15)  # rounded, so that its zeros are exact
-    basis = circle[np.outer(np.arange(frequencies), np.arange(length)) % length]
-    kernel = np.stack([basis.real, basis.imag], axis=1).reshape(2 * frequencies, 1, length)
-    window = node.optional(2)
+    window, basis = node.optional(2), _impulse_responses(length, node["onesided"])
+    kernel = basis.reshape(length, -1).T[:, np.newaxis, :]
     known = op.contents(window) if window else np.ones(1)
     weights = op.constant(kernel if known is None else kernel * known.astype(np.float64), op.dtype(signal))
     weights = op.Mul(weights, window) if known is None else weights
     spectra = op.Conv(op.Transpose(signal, perm=[0, 2, 1]), weights, kernel_shape=[length], strides=[step])
-    return op.Reshape(op.Transpose(spectra, perm=[0, 2, 1]), [0, 0, frequencies, 2])
+    return op.Reshape(op.Transpose(spectra, perm=[0, 2, 1]), [0, 0, *basis.shape[1:]])
+
+
+def _impulse_responses(length: int, onesided: int) -> Array:
+    """Return the runtime's own transform of each unit impulse, as [sample, frequency, 2].
+
+    It differs from the textbook basis only by rounding. But vocoders take phases, and on the negative real axis or in
+    an empty band that rounding decides the phase.
+    """
+    impulses = np.eye(length, dtype=np.float32)[:, :, np.newaxis]
+    transform = ir.node("DFT", [None], {"onesided": onesided})
+    responses = evaluate(transform, [impulses], 17, max_bytes=2 * impulses.nbytes)
+    if responses is None:
+        raise Refusal(f"onnxruntime cannot take a transform of length {length}")
+    return responses[0]
