@@ -13,7 +13,9 @@ from onnxmill.errors import Error
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
+    from onnxmill.answers.batches import Batch, BatchReport
     from onnxmill.answers.jobs import Job
+    from onnxmill.answers.lineage import Lineage
     from onnxmill.client.client import Client
     from onnxmill.files.loading import load
     from onnxmill.files.saving import save
@@ -33,9 +35,12 @@ if TYPE_CHECKING:
     from onnxmill.steps.simplify import simplify
 
 __all__ = [
+    "Batch",
+    "BatchReport",
     "Client",
     "Error",
     "Job",
+    "Lineage",
     "Pipeline",
     "Report",
     "convert_opset",
@@ -56,8 +61,11 @@ __all__ = [
 
 # Every other public name is a step, in the module of the same name.
 _HOMES = {
+    "Batch": "answers.batches",
+    "BatchReport": "answers.batches",
     "Client": "client.client",
     "Job": "answers.jobs",
+    "Lineage": "answers.lineage",
     "Pipeline": "pipeline.document",
     "Report": "report",
     "load": "files.loading",

@@ -2,29 +2,29 @@
 
 import math
 import os
-import re
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar, Unpack, overload
 from urllib.parse import quote
 
-from onnxmill.answers.base import Page
+from onnxmill.answers.base import Item, Page
+from onnxmill.answers.batches import Batch, BatchReport
 from onnxmill.answers.jobs import FINAL_STATES, Job, State
-from onnxmill.client import transfers
+from onnxmill.answers.lineage import Lineage
+from onnxmill.client import downloads
 from onnxmill.client.connection import Connection
 from onnxmill.client.errors import Cancelled, StillRunning
-from onnxmill.client.local_files import describe, files_beside, model_files
+from onnxmill.client.local_files import digest_of
+from onnxmill.client.sending import JobOptions, Location, Submission, as_list, given
 from onnxmill.client.transfers import TransferProgress
 from onnxmill.errors import Error
-from onnxmill.pipeline.document import PipelineLike, as_pipeline
+from onnxmill.pipeline.document import PipelineLike
 
 LONG_POLL_SECONDS = 30
 PROGRESS_POLL_SECONDS = 0.5
 
-_URI = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]+:/")
-_SAVED_PIPELINE = re.compile(r"(?!.*\.(ya?ml|json)$)[\w.-]+(@\d+)?", re.IGNORECASE)
+Work = TypeVar("Work", Job, Batch)
 
 
 class Client:
@@ -32,6 +32,7 @@ class Client:
 
     `url` and `key` default to `ONNXMILL_URL` and `ONNXMILL_API_KEY`, and then to those of `onnxmill up` in the current
     folder. A request is tried again for up to `retry_seconds` while the service is down or busy.
+    A method that takes a job also takes its id.
     """
 
     def __init__(self, url: str | None = None, key: str | None = None, *, retry_seconds: float = 60) -> None:
@@ -49,76 +50,120 @@ class Client:
     def submit(
         self,
         pipeline: PipelineLike,
-        source: str | os.PathLike[str],
+        source: Location,
         *,
-        destination: str | None = None,
-        overwrite: bool = False,
-        copy: Sequence[str] = (),
-        labels: Mapping[str, str] | None = None,
-        timeout_seconds: float | None = None,
         source_version_id: str | None = None,
         idempotency_key: str | None = None,
         progress: TransferProgress | None = None,
+        **options: Unpack[JobOptions],
     ) -> Job:
         """Queue a job, and return it at once.
 
         `pipeline` is a `Pipeline`, a dict, a file's path or a saved pipeline's name. `source` is a URI or a local path,
         which is uploaded with its weights and the files that `copy` matches. Local sample files are uploaded too.
         """
-        key = idempotency_key or uuid.uuid4().hex
-        document = self._document(pipeline, key, progress)
-        copy = _globs(copy)
-        if not _is_uri(source):
-            files = model_files(Path(source)) + files_beside(Path(source), copy)
-            source = transfers.upload(self._connection, files, key, progress)
-        request = _given(
-            source=source,
-            pipeline=document,
-            destination=destination,
-            overwrite=overwrite,
-            copy=copy,
-            labels=dict(labels or {}),
-            timeout_seconds=timeout_seconds,
-            source_version_id=source_version_id,
-        )
-        return self._connection.ask(Job, "POST", "jobs", json=request, headers={"Idempotency-Key": quote(key)})
+        request = Submission(self._connection, options, idempotency_key, progress)
+        document, uri = request.pipeline(pipeline), request.model(source)
+        return request.send(Job, "jobs", pipeline=document, source=uri, source_version_id=source_version_id)
 
+    def batch(
+        self,
+        pipeline: PipelineLike,
+        source: Location | Sequence[Location],
+        *,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+        progress: TransferProgress | None = None,
+        **options: Unpack[JobOptions],
+    ) -> Batch:
+        """Queue a job for each model under a prefix, in a local folder or in a list, and return the batch at once."""
+        request = Submission(self._connection, options, idempotency_key, progress)
+        document, include, exclude = request.pipeline(pipeline), as_list(include), as_list(exclude)
+        if isinstance(source, str | os.PathLike):
+            models: dict[str, object] = {"source": request.prefix(source, include, exclude)}
+        else:
+            models = {"sources": [request.model(model) for model in source]}
+        return request.send(
+            Batch, "batches", pipeline=document, include=include, exclude=exclude, dry_run=dry_run, **models
+        )
+
+    @overload
     def wait(
-        self, job: Job | str, *, timeout: float | None = None, progress: Callable[[Job], object] | None = None
-    ) -> Job:
-        """Return the job once it has succeeded, or raise its error. `progress` sees it about twice a second."""
+        self, work: Work, /, *, timeout: float | None = None, progress: Callable[[Work], object] | None = None
+    ) -> Work: ...
+    @overload
+    def wait(
+        self, work: str, /, *, timeout: float | None = None, progress: Callable[[Job], object] | None = None
+    ) -> Job: ...
+    def wait(
+        self,
+        work: Job | Batch | str,
+        /,
+        *,
+        timeout: float | None = None,
+        progress: Callable[[Any], object] | None = None,
+    ) -> Job | Batch:
+        """Return a job or a batch once it has ended, or raise its `error`. `progress` sees it about twice a second.
+
+        A batch's jobs fail alone, and raise nothing here: see its `counts`, and `report`.
+        """
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
             seconds = min(PROGRESS_POLL_SECONDS if progress else LONG_POLL_SECONDS, deadline - time.monotonic())
-            job = self._connection.ask(Job, "GET", _route(job), params={"wait": max(seconds, 0)})
+            work = self._ask_about(work, "GET", params={"wait": max(seconds, 0)})
             if progress:
-                progress(job)
-            if job.state in FINAL_STATES:
-                break
+                progress(work)
+            if work.state in FINAL_STATES:
+                return _unless_failed(work)
             if time.monotonic() >= deadline:
-                raise StillRunning(f"The job {job.id} is still {job.state} after {timeout:g} s. Wait for it again.")
-        if job.state == "cancelled":
-            raise Cancelled(f"The job {job.id} was cancelled.")
-        if job.error:
-            raise Error.from_dict(job.error.model_dump())
-        return job
+                raise StillRunning(f"{_title(work)} is still {work.state} after {timeout:g} s. Wait for it again.")
 
     def download(
-        self, job: Job | str, output: str | os.PathLike[str], *, progress: TransferProgress | None = None
+        self, work: Job | Batch | str, /, output: Location, *, progress: TransferProgress | None = None
     ) -> Path:
         """Wait for a job, fetch its result, and return the path of the graph file.
 
         `output` is that path if it ends in `.onnx`, and otherwise a folder. The other files go beside the graph file.
+        For a batch, `output` is a folder, and is returned. It gets every result, laid out as at the destination.
         """
-        job = self.wait(job)
-        files = job.result.files if job.result else []
-        return transfers.download(self._connection, job.id, files, Path(output), progress)
+        if isinstance(work, Batch):
+            jobs = self.list_jobs(batch=self.wait(work).id, state="succeeded")
+            return downloads.of_batch(self._connection, work, jobs, Path(output), progress)
+        return downloads.of_job(self._connection, self.wait(work), Path(output), progress)
 
-    def job(self, job_id: str) -> Job:
-        """Return a job as it stands."""
-        return self._connection.ask(Job, "GET", _route(job_id))
+    def report(self, batch: Batch | str, /) -> BatchReport:
+        """Return a row for each of a batch's models, and its failures grouped by cause."""
+        return self._connection.ask(BatchReport, "GET", f"{_route('batches', batch)}/report")
 
-    def jobs(
+    def lineage(self, model: Location, /) -> Lineage:
+        """Return the jobs that led to a model, and those that followed. `model` is a digest, or a local file."""
+        digest = model if isinstance(model, str) and model.startswith("sha256:") else digest_of(Path(model))
+        return self._connection.ask(Lineage, "GET", f"{_route('models', digest)}/lineage")
+
+    @overload
+    def cancel(self, work: Work, /) -> Work: ...
+    @overload
+    def cancel(self, work: str, /) -> Job: ...
+    def cancel(self, work: Job | Batch | str, /) -> Job | Batch:
+        return self._ask_about(work, "POST", "/cancel")
+
+    @overload
+    def retry(self, work: Work, /) -> Work: ...
+    @overload
+    def retry(self, work: str, /) -> Job: ...
+    def retry(self, work: Job | Batch | str, /) -> Job | Batch:
+        """Queue again a job that failed or was cancelled, or those of a batch."""
+        return self._ask_about(work, "POST", "/retry")
+
+    def get_job(self, job_id: str, /) -> Job:
+        return self._connection.ask(Job, "GET", _route("jobs", job_id))
+
+    def get_batch(self, batch_id: str, /) -> Batch:
+        return self._connection.ask(Batch, "GET", _route("batches", batch_id))
+
+    def list_jobs(
         self,
         *,
         state: State | None = None,
@@ -127,46 +172,37 @@ class Client:
         batch: str | None = None,
     ) -> Iterator[Job]:
         """Yield jobs, the newest first. A `source` that ends with a slash is a prefix."""
-        wanted = [f"{name}={value}" for name, value in (labels or {}).items()]
+        label = [f"{name}={value}" for name, value in (labels or {}).items()]
+        return self._list(Page[Job], "jobs", state=state, source=source, label=label, batch=batch)
+
+    def list_batches(self, *, state: State | None = None) -> Iterator[Batch]:
+        return self._list(Page[Batch], "batches", state=state)
+
+    def _list(self, kind: type[Page[Item]], route: str, **wanted: object) -> Iterator[Item]:
         cursor = None
         while True:
-            query = _given(state=state, source=source, label=wanted, batch=batch, cursor=cursor)
-            page = self._connection.ask(Page[Job], "GET", "jobs", params=query)
+            page = self._connection.ask(kind, "GET", route, params=given(**wanted, cursor=cursor))
             yield from page.items
             if (cursor := page.next) is None:
                 return
 
-    def cancel(self, job: Job | str) -> Job:
-        return self._connection.ask(Job, "POST", f"{_route(job)}/cancel")
-
-    def retry(self, job: Job | str) -> Job:
-        """Queue again a job that failed or was cancelled."""
-        return self._connection.ask(Job, "POST", f"{_route(job)}/retry")
-
-    def _document(self, pipeline: PipelineLike, key: str, progress: TransferProgress | None) -> str | dict[str, Any]:
-        """Return what a request says for a pipeline. It is checked here, before a model is uploaded for nothing."""
-        if isinstance(pipeline, str) and _SAVED_PIPELINE.fullmatch(pipeline) and not Path(pipeline).is_file():
-            return pipeline
-        pipeline = as_pipeline(pipeline)
-        document = pipeline.model_dump(mode="json", exclude_unset=True)
-        for index, sample in enumerate(pipeline.verify.samples):
-            if not _is_uri(sample):
-                file = describe(Path(sample).parent, Path(sample).name)
-                document["verify"]["samples"][index] = transfers.upload(self._connection, [file], key, progress)
-        return document
+    def _ask_about(self, work: Job | Batch | str, method: str, action: str = "", **request: object) -> Job | Batch:
+        if isinstance(work, Batch):
+            return self._connection.ask(Batch, method, _route("batches", work) + action, **request)
+        return self._connection.ask(Job, method, _route("jobs", work) + action, **request)
 
 
-def _is_uri(source: str | os.PathLike[str]) -> bool:
-    return isinstance(source, str) and _URI.match(source) is not None
+def _unless_failed(work: Job | Batch) -> Job | Batch:
+    if work.state == "cancelled":
+        raise Cancelled(f"{_title(work)} was cancelled.")
+    if work.error:
+        raise Error.from_dict(work.error.model_dump())
+    return work
 
 
-def _globs(globs: Sequence[str]) -> list[str]:
-    return [globs] if isinstance(globs, str) else list(globs)
+def _title(work: Job | Batch) -> str:
+    return f"The {type(work).__name__.lower()} {work.id}"
 
 
-def _given(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _route(job: Job | str) -> str:
-    return f"jobs/{quote(job if isinstance(job, str) else job.id, safe='')}"
+def _route(collection: str, item: Job | Batch | str) -> str:
+    return f"{collection}/{quote(item if isinstance(item, str) else item.id, safe='')}"

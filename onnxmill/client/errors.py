@@ -27,3 +27,7 @@ class StillRunning(Error):
 
 class Cancelled(Error):
     code = "cancelled"
+
+
+class NoModels(Error):
+    code = "no_models"

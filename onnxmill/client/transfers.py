@@ -10,11 +10,9 @@ import httpx
 
 from onnxmill.answers.base import Answer
 from onnxmill.client.connection import Connection
-from onnxmill.client.errors import TransferCorrupted, UnexpectedAnswer
-from onnxmill.client.local_files import LocalFile, describe
-from onnxmill.errors import WriteFailed
+from onnxmill.client.errors import TransferCorrupted
+from onnxmill.client.local_files import LocalFile
 from onnxmill.files.manifest import ModelFile
-from onnxmill.files.scratch import scratch_folder
 
 CHUNK_BYTES = 2**20
 # The service answers an upload only once it has passed the file on to its store.
@@ -31,10 +29,9 @@ class _Upload(Answer):
 
 def upload(connection: Connection, files: Sequence[LocalFile], salt: str, progress: TransferProgress | None) -> str:
     """Put the files in one folder, and return the first one's URI. The same files and salt give the same folder."""
-    by_name = {file.record.name: file for file in files}
-    listing = "".join(file.record.model_dump_json() for file in by_name.values())
+    listing = "".join(file.record.model_dump_json() for file in files)
     folder = hashlib.sha256(f"{salt}{listing}".encode()).hexdigest()[:24]
-    uris = [connection.retrying(partial(_put, connection, folder, file, progress)) for file in by_name.values()]
+    uris = [connection.retrying(partial(_put, connection, folder, file, progress)) for file in files]
     return uris[0]
 
 
@@ -49,41 +46,9 @@ def _put(connection: Connection, folder: str, file: LocalFile, progress: Transfe
 
 
 def download(
-    connection: Connection, job_id: str, files: Sequence[ModelFile], output: Path, progress: TransferProgress | None
-) -> Path:
-    """Fetch a result's files, of which the first is the graph, and return the graph's path."""
-    graph, *others = files
-    names_a_file = output.suffix.lower() == ".onnx" and not output.is_dir()
-    folder = output.parent if names_a_file else output
-    graph_path = output if names_a_file else _inside(folder, graph.name)
-    targets = [(file, _inside(folder, file.name)) for file in others if not _is_there(folder, file)]
-    targets.append((graph, graph_path))  # last, so that no reader sees a graph without its weights
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with scratch_folder(folder) as scratch:
-            for number, (file, _) in enumerate(targets):
-                connection.retrying(partial(_get, connection, job_id, file, scratch / str(number), progress))
-            for number, (_, target) in enumerate(targets):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                (scratch / str(number)).replace(target)
-    except OSError as error:
-        raise WriteFailed(f"Cannot write in {str(folder)!r}: {error.strerror}.") from None
-    return graph_path
-
-
-def _inside(folder: Path, name: str) -> Path:
-    path = folder / name
-    if "\0" in name or ".." in Path(name).parts or not path.parent.resolve().is_relative_to(folder.resolve()):
-        raise UnexpectedAnswer(f"The result's file {name!r} would lie outside {str(folder)!r}. Nothing was written.")
-    return path
-
-
-def _is_there(folder: Path, file: ModelFile) -> bool:
-    """Other bytes under the same name may be another model's only copy, so they are an error."""
-    path = _inside(folder, file.name)
-    if path.exists() and describe(folder, file.name).record != file:
-        raise WriteFailed(f"{str(path)!r} exists, with other contents. Remove it, or download to another folder.")
-    return path.exists()
+    connection: Connection, job_id: str, file: ModelFile, path: Path, progress: TransferProgress | None
+) -> None:
+    connection.retrying(partial(_get, connection, job_id, file, path, progress))
 
 
 def _get(connection: Connection, job_id: str, file: ModelFile, path: Path, progress: TransferProgress | None) -> None:
@@ -93,7 +58,7 @@ def _get(connection: Connection, job_id: str, file: ModelFile, path: Path, progr
             hasher.update(chunk)
             stream.write(chunk)
     if hasher.hexdigest() != file.sha256:
-        raise TransferCorrupted(f"{file.name!r} arrived with other bytes than the job published. Nothing was written.")
+        raise TransferCorrupted(f"{file.name!r} arrived with other bytes than the job published. Download it again.")
 
 
 def _reporting(chunks: Iterable[bytes], file: ModelFile, progress: TransferProgress | None) -> Iterator[bytes]:

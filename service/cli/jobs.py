@@ -7,23 +7,31 @@ from typing import Annotated
 import typer
 
 import onnxmill
-from onnxmill.answers.jobs import FINAL_STATES, Job, State
-from service.cli.activity import Activity, activity
+from onnxmill.answers.jobs import Job, State
+from service.cli.activity import activity
+from service.cli.following import exit_if_unsuccessful, fetch, follow
 from service.cli.parameters import (
     CLIENT_PANEL,
+    STATES,
     AsJson,
+    Callback,
     Copy,
     Labels,
+    Limit,
+    NoCache,
+    NoWait,
     Overwrite,
     PipelineName,
     Timeout,
     Url,
     at_most_one,
+    check_actions,
     label_pairs,
     refuse_uri,
 )
-from service.cli.terminal import console, print_error, print_json, show, text
+from service.cli.terminal import print_json, show, text
 from service.cli.views.jobs import job_blocks, job_table
+from service.cli.views.wording import wrote
 
 app = typer.Typer()
 
@@ -41,44 +49,52 @@ def submit(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A URI, or a local file, which is uploaded.")],
     output: Download = None,
     destination: Annotated[
-        str | None, typer.Option(show_default="the service's store", help="The URI to publish the result at.")
+        str | None, typer.Option(metavar="URI", show_default="the service's store", help="Where to publish the result.")
     ] = None,
+    source_version_id: Annotated[str | None, typer.Option(metavar="ID", help="The S3 version of the source.")] = None,
     overwrite: Overwrite = False,
     copy: Copy = None,
     label: Labels = None,
     timeout: Timeout = None,
-    source_version_id: Annotated[str | None, typer.Option(help="The S3 version of the source.")] = None,
-    wait: Annotated[bool, typer.Option(help="Wait for the job to end.")] = True,
+    callback_url: Callback = None,
+    no_cache: NoCache = False,
+    no_wait: NoWait = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Send a job to the service, and wait for it."""
-    at_most_one({"--output": output, "--no-wait": not wait})
+    at_most_one({"--output": output, "--no-wait": no_wait})
     labels = label_pairs(label)
     with onnxmill.Client(url) as client:
         with activity("Submitting") as now:
             job = client.submit(
                 pipeline,
                 source,
+                source_version_id=source_version_id,
                 destination=destination,
                 overwrite=overwrite,
-                copy=copy or [],
+                copy=copy,
                 labels=labels,
                 timeout_seconds=timeout,
-                source_version_id=source_version_id,
+                callback_url=callback_url,
+                cache=not no_cache,
                 progress=now.uploading,
             )
-        _conclude(client, follow(client, job) if wait else job, output, as_json)
+        _conclude(client, job if no_wait else follow(client, job), output, as_json)
 
 
 @app.command(rich_help_panel=CLIENT_PANEL, epilog="Example: onnxmill jobs --state failed --label team=search")
 def jobs(
-    job_id: Annotated[str | None, typer.Argument(metavar="[JOB]", help="A job's id. Leave it out for a list.")] = None,
-    state: Annotated[State | None, typer.Option(help="List only jobs in this state.")] = None,
-    source: Annotated[str | None, typer.Option(help="List only jobs of this URI, or prefix ending in /.")] = None,
-    label: Labels = None,
-    batch: Annotated[str | None, typer.Option(help="List only this batch's jobs.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="List at most this many, the newest first.")] = 20,
+    job_id: Annotated[str | None, typer.Argument(metavar="JOB", help="A job's id. Leave it out for a list.")] = None,
+    state: Annotated[State | None, typer.Option(metavar="NAME", help=f"List only jobs that are {STATES}.")] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="URI", help="List only jobs of this source, or prefix if it ends in /.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="List only jobs with this label.")
+    ] = None,
+    batch: Annotated[str | None, typer.Option(metavar="ID", help="List only this batch's jobs.")] = None,
+    limit: Limit = 20,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for JOB to end.")] = False,
     output: Download = None,
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel JOB.")] = False,
@@ -87,64 +103,30 @@ def jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, or show, download, cancel or retry one."""
-    at_most_one({"JOB": job_id, "a filter": state or source or label or batch})
-    at_most_one({"--cancel": cancel, "--retry, --wait or --output": retry or wait or output})
-    if job_id is None and (wait or output or cancel or retry):
-        raise typer.BadParameter("say which job, as in `onnxmill jobs JOB --wait`.")
+    has_filter = state or source or label or batch
+    check_actions("JOB", job_id, has_filter=has_filter, cancels=cancel, goes_on=retry or wait or output)
     labels = label_pairs(label)
     with onnxmill.Client(url) as client:
         if job_id is None:
-            found = client.jobs(state=state, source=source, labels=labels, batch=batch)
+            found = client.list_jobs(state=state, source=source, labels=labels, batch=batch)
             _list(list(islice(found, limit)), as_json)
         elif cancel:
             _show(client.cancel(job_id), as_json)
         else:
-            job = client.retry(job_id) if retry else client.job(job_id)
+            job = client.retry(job_id) if retry else client.get_job(job_id)
             _conclude(client, follow(client, job) if wait or output else job, output, as_json)
 
 
-def follow(client: "onnxmill.Client", job: Job) -> Job:
-    """Show a job's progress until it ends, well or not."""
-    with activity("Waiting for a worker") as now:
-
-        def update(latest: Job) -> None:
-            nonlocal job
-            job = latest
-            _show_progress(now, job)
-
-        try:
-            client.wait(job, progress=update)
-        except (onnxmill.Error, KeyboardInterrupt):
-            if job.state not in FINAL_STATES:
-                console(stderr=True).print(text(f"The job goes on. To follow it: onnxmill jobs {job.id} --wait"))
-                raise
-    return job
-
-
-def _show_progress(now: Activity, job: Job) -> None:
-    if job.progress and job.progress.stage != "waiting":
-        now.stage(job.progress.stage, job.progress.step, [step["type"] for step in job.pipeline["steps"]])
-    elif job.state == "queued":
-        now.update((job.progress and job.progress.message) or "Waiting for a worker")
-
-
 def _conclude(client: "onnxmill.Client", job: Job, output: Path | None, as_json: bool) -> None:
-    written = None
-    if output and job.result:
-        with activity("Downloading") as now:
-            written = client.download(job, output, progress=now.downloading)
-    _show(job, as_json, written)
-    if job.state in ("failed", "cancelled"):
-        raise typer.Exit(1)
+    _show(job, as_json, fetch(client, job, output) if output and job.result else None)
+    exit_if_unsuccessful(job, as_json)
 
 
 def _show(job: Job, as_json: bool, written: Path | None = None) -> None:
     if as_json:
         print_json(job)
-        return
-    show(*job_blocks(job), text("Wrote ", (str(written), "bold")) if written else None)
-    if job.error:
-        print_error(job.error.code, job.error.message, job.error.step)
+    else:
+        show(*job_blocks(job), wrote(written))
 
 
 def _list(found: list[Job], as_json: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from onnxmill.errors import Error
-from service.cli import jobs, keys, models, pipelines, serving, steps
+from service.cli import batches, jobs, keys, lineage, models, pipelines, serving, steps
 from service.cli.terminal import print_error, print_json
 
 FAILED, INTERRUPTED = 1, 130
@@ -22,6 +22,8 @@ app.add_typer(pipelines.app)
 app.add_typer(steps.app)
 app.add_typer(models.app)
 app.add_typer(jobs.app)
+app.add_typer(batches.app)
+app.add_typer(lineage.app)
 app.add_typer(serving.app)
 app.add_typer(keys.app, name="keys", rich_help_panel=serving.PANEL)
 

@@ -1,11 +1,12 @@
 """`onnxmill inspect` and `onnxmill diff`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from service.cli.activity import activity
-from service.cli.parameters import LOCAL_PANEL, AsJson, Model
+from service.cli.parameters import LOCAL_PANEL, AsJson, Model, refuse_uri
 from service.cli.terminal import print_json, show
 
 app = typer.Typer()
@@ -35,3 +36,22 @@ def inspect(
         print_json(inspection)
     else:
         show(*inspection_blocks(inspection))
+
+
+@app.command(rich_help_panel=LOCAL_PANEL, epilog="Example: onnxmill diff in.onnx out.onnx")
+def diff(
+    before: Annotated[Path, typer.Argument(metavar="A", callback=refuse_uri, help="The model before.")],
+    after: Annotated[Path, typer.Argument(metavar="B", callback=refuse_uri, help="The model after.")],
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Show about this many changes of each kind.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Show what changed in the interface, nodes and weights."""
+    with activity("Comparing"):
+        from onnxmill.difference import diff_models
+        from service.cli.views.differences import difference_blocks
+
+        difference = diff_models(before, after)
+    if as_json:
+        print_json(difference)
+    else:
+        show(*difference_blocks(difference, limit))

@@ -8,8 +8,9 @@ import typer
 from onnxmill.pipeline.document import Pipeline
 from service.cli.activity import activity
 from service.cli.parameters import LOCAL_PANEL, AsJson, Model, Output
-from service.cli.terminal import print_json, show, text
+from service.cli.terminal import print_json, show
 from service.cli.views.reports import report_blocks
+from service.cli.views.wording import wrote
 
 app = typer.Typer()
 
@@ -34,7 +35,7 @@ def run_pipeline(pipeline: Pipeline, source: Path, output: Path, as_json: bool) 
     if as_json:
         print_json(report)
     else:
-        show(*report_blocks(report), text("Wrote ", (str(output), "bold")))
+        show(*report_blocks(report), wrote(output))
 
 
 @app.command(rich_help_panel=LOCAL_PANEL, epilog="Example: onnxmill schema > pipeline.schema.json")

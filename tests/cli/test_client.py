@@ -88,9 +88,9 @@ def test_a_failed_job_raises_what_the_library_raises(client):
 def test_refusals_keep_the_service_s_codes(client, served):
     assert error_of(client.submit, PIPELINE, f"{served.zoo}/absent.onnx").code == "source_not_found"
     assert error_of(client.submit, PIPELINE, Path("elsewhere.onnx").absolute().as_uri()).code == "forbidden"
-    assert error_of(client.job, "no/such?job").code == "not_found"
+    assert error_of(client.get_job, "no/such?job").code == "not_found"
     with onnxmill.Client(key="wrong") as stranger:
-        assert error_of(next, stranger.jobs()).code == "unauthorized"
+        assert error_of(next, stranger.list_jobs()).code == "unauthorized"
 
 
 def test_what_is_wrong_on_this_machine_is_refused_before_any_request(tmp_path):
@@ -124,7 +124,7 @@ def test_waiting_can_time_out_and_a_job_can_be_cancelled_and_retried(client, ser
 def test_listing_follows_the_pages(client, served):
     labels, source = {"list": secrets.token_hex(4)}, served.put(b"no model")
     sent = [client.submit(PIPELINE, source, labels=labels).id for _ in range(52)]
-    assert [job.id for job in client.jobs(labels=labels)] == sent[::-1]
+    assert [job.id for job in client.list_jobs(labels=labels)] == sent[::-1]
 
 
 def test_one_idempotency_key_makes_one_job_of_a_local_file(client, tmp_path):
@@ -149,7 +149,7 @@ def test_every_request_is_repeated_after_a_fault_and_makes_one_job(served, tmp_p
     with relay(served.url, first_of_each(spoil)) as url, onnxmill.Client(url) as client:
         job = client.submit(PIPELINE, source, labels=labels)
         assert_same_outputs(source, client.download(job, "out"), {"x": floats(2, 64)})
-        assert [listed.id for listed in client.jobs(labels=labels)] == [job.id]
+        assert [listed.id for listed in client.list_jobs(labels=labels)] == [job.id]
 
 
 def test_retry_after_is_obeyed_until_patience_ends(served):
@@ -160,20 +160,20 @@ def test_retry_after_is_obeyed_until_patience_ends(served):
         return httpx.Response(429, headers={"Retry-After": "1"}, json={"code": "queue_full", "detail": "Full."})
 
     with relay(served.url, busy) as url, onnxmill.Client(url, retry_seconds=1.9) as client:
-        assert error_of(client.job, "any").code == "queue_full"
+        assert error_of(client.get_job, "any").code == "queue_full"
     assert len(asked) == 2 and asked[1] - asked[0] >= 1
 
 
 @pytest.mark.parametrize("answer", [httpx.Response(200, text="<html>"), httpx.Response(404, json={"detail": "?"})])
 def test_another_kind_of_server_is_named_as_such(served, answer):
     with relay(served.url, lambda _: answer) as url, onnxmill.Client(url) as client:
-        error = error_of(client.job, "any")
+        error = error_of(client.get_job, "any")
     assert error.code == "unexpected_answer" and url in error.message
 
 
 def test_a_service_that_is_not_there(nowhere):
     with onnxmill.Client(key="any") as client:
-        error = error_of(client.job, "any")
+        error = error_of(client.get_job, "any")
     assert error.code == "unreachable" and nowhere in error.message and "onnxmill up" in error.message
 
 
@@ -186,7 +186,7 @@ def test_the_generated_key_is_used_for_this_machine_only(local):
     Path(".onnxmill").mkdir()
     Path(".onnxmill/api-key").write_text(f"{local.key}\n")
     with onnxmill.Client(local.url) as client:
-        assert error_of(client.job, "absent").code == "not_found"
+        assert error_of(client.get_job, "absent").code == "not_found"
     assert error_of(onnxmill.Client, "https://mill.invalid").code == "unauthorized"
 
 

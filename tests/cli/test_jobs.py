@@ -63,4 +63,4 @@ def test_ctrl_c_stops_the_waiting_and_cancel_stops_the_job(cli, served, label):
         out, err = waiting.communicate()
     assert cli(f"jobs {job['id']} --cancel --json").json["state"] == "cancelled"
     assert waiting.returncode == 130 and '"interrupted"' in out
-    assert err == f"The job goes on. To follow it: onnxmill jobs {job['id']} --wait\n"
+    assert err == f"The work goes on. To follow it: onnxmill jobs {job['id']} --wait\n"

@@ -9,7 +9,7 @@ import onnx
 
 import onnxmill
 from service.cli.activity import activity
-from service.cli.jobs import follow
+from service.cli.following import follow
 from service.cli.terminal import lines, show, show_commands, text
 from service.cli.views.jobs import job_state
 from service.cli.views.reports import report_blocks

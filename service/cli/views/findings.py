@@ -9,6 +9,15 @@ from service.cli.views.wording import count
 
 MOST_NAMES = 5
 MOST_LOSSES = 3
+SIMPLIFICATIONS = {
+    "folded": ("folded", "node"),
+    "resolved_shapes": ("resolved", "computed size"),
+    "inlined_branches": ("inlined", "branch", "branches"),
+    "merged_nodes": ("merged", "node"),
+    "merged_weights": ("merged", "weight"),
+    "lifted_constants": ("lifted", "constant"),
+    "removed_dead": ("removed", "unused part"),
+}
 
 Fields = Mapping[str, Any]
 
@@ -67,6 +76,15 @@ def _rewritten(step: Fields) -> Iterator[str]:
             yield "; ".join(filter(None, [f"{rule['name']}: no match", rule["skipped"] or nearest]))
 
 
+def _simplified(step: Fields) -> Iterator[str]:
+    if done := [
+        f"{verb} {count(step[field], *noun)}" for field, (verb, *noun) in SIMPLIFICATIONS.items() if step[field]
+    ]:
+        yield ", ".join(done)
+    if step["rules"]:
+        yield listing((f"{name} ({matches:,})" for name, matches in step["rules"].items()), MOST_NAMES)
+
+
 def _required(step: Fields) -> Iterator[str]:
     yield "every requirement is met"
 
@@ -81,4 +99,5 @@ _BY_TYPE: dict[str, Callable[[Fields], Iterator[str]]] = {
     "rename_tensors": _renamed,
     "require": _required,
     "rewrite": _rewritten,
+    "simplify": _simplified,
 }

@@ -52,5 +52,5 @@ def job_table(jobs: list[Job]) -> Table:
 
 def _outcome(job: Job) -> Text:
     if job.result:
-        return level(job.result.report.verification)
+        return level(job.result.report.verification.level)
     return text((job.error.code, "red")) if job.state == "failed" and job.error else state(job.state)

@@ -20,10 +20,15 @@ LEVEL_STYLES = {"numeric": "green", "regional": "green", "structure": "yellow", 
 
 
 def report_blocks(report: Report) -> list[RenderableType | None]:
-    return [
-        _steps(report.steps) if report.steps else None,
-        fields([*changes(report.before, report.after), ("Verified", _evidence(report.verification))]),
+    before, after = report.before, report.after
+    outcome = [
+        ("Opset", _change(opsets(before), opsets(after))),
+        *totals(before, after),
+        ("Inputs", _tensor_changes(before.inputs, after.inputs)),
+        ("Outputs", _tensor_changes(before.outputs, after.outputs)),
+        ("Verified", _evidence(report.verification)),
     ]
+    return [_steps(report.steps) if report.steps else None, fields(outcome)]
 
 
 def _steps(steps: list[StepReport]) -> Table:
@@ -40,14 +45,11 @@ def _warnings(warnings: list[str]) -> list[Text]:
     return first_few([text(("warning: ", "yellow"), warning) for warning in warnings], MOST_FINDINGS)
 
 
-def changes(before: ModelSummary, after: ModelSummary) -> list[tuple[str, Text]]:
+def totals(before: ModelSummary, after: ModelSummary) -> list[tuple[str, Text]]:
     return [
-        ("Opset", _change(opsets(before), opsets(after))),
         ("Size", _change(decimal(before.bytes), decimal(after.bytes))),
         ("Nodes", _change(f"{before.nodes:,}", f"{after.nodes:,}")),
         ("Operators", _operator_changes(before.operators, after.operators)),
-        ("Inputs", _tensor_changes(before.inputs, after.inputs)),
-        ("Outputs", _tensor_changes(before.outputs, after.outputs)),
     ]
 
 
@@ -74,12 +76,12 @@ def _marked(mark: str, style: str, tensors: list[TensorSummary]) -> list[Text]:
     return first_few([text((f"{mark} {each.name}", style), "  ", signature(each)) for each in tensors], MOST_TENSORS)
 
 
-def level(verification: Verification) -> Text:
-    return text((verification.level, f"bold {LEVEL_STYLES[verification.level]}"))
+def level(name: str) -> Text:
+    return text((name, f"bold {LEVEL_STYLES[name]}"))
 
 
 def _evidence(verification: Verification) -> Text:
-    heading = level(verification)
+    heading = level(verification.level)
     if verification.trials:
         heading += text(f": both models ran on {count(len(verification.trials), 'set')} of inputs")
     found = [heading, paragraph(verification.reason or ""), text(_agreement(verification))]

@@ -1,5 +1,7 @@
 """Numbers and tensors in words."""
 
+from pathlib import Path
+
 from rich.text import Text
 
 from onnxmill.report import ModelSummary, TensorSummary
@@ -14,6 +16,10 @@ def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def wrote(path: Path | None) -> Text | None:
+    return text("Wrote ", (str(path), "bold")) if path else None
 
 
 def opsets(summary: ModelSummary) -> str:
