@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import get_args
@@ -9,7 +10,7 @@ from typing import get_args
 from celery import Celery
 from kombu.exceptions import OperationalError
 from sqlalchemy import NullPool, create_engine, make_url
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import SADeprecationWarning, SQLAlchemyError
 
 from onnxmill.answers.jobs import Queue
 from service.errors import Unavailable
@@ -28,6 +29,7 @@ def broker_queue(queue: str) -> str:
 def celery_app(address: str) -> Celery:
     app = Celery("onnxmill", broker=address, set_as_current=False, fixups=[])
     app.conf.update(task_ignore_result=True, task_publish_retry=False)
+    warnings.filterwarnings("ignore", category=SADeprecationWarning, module="kombu")
     if address.startswith(f"{SQL_TRANSPORT}sqlite"):
         Path(str(make_url(address.removeprefix(SQL_TRANSPORT)).database)).parent.mkdir(parents=True, exist_ok=True)
     elif address.startswith("redis"):

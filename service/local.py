@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import httpx
@@ -59,12 +59,18 @@ def running_locally(settings: Settings, port: int, concurrency: int) -> Iterator
     key = settings.admin_key() or _generate_key(settings)
     commands = {"api": ["--host", HOST, "--port", str(port)], "worker": ["--concurrency", str(concurrency)]}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        processes = {name: stack.enter_context(_child(name, *arguments)) for name, arguments in commands.items()}
+    processes = {name: _start(name, *arguments) for name, arguments in commands.items()}
+    try:
         key_source = "ONNXMILL_API_KEY" if settings.api_key else str(settings.key_file)
         local = LocalService(f"http://{HOST}:{port}", key, key_source, processes)
         local.wait_until_ready()
-        yield local
+        with suppress(KeyboardInterrupt):
+            yield local
+    finally:
+        for process in processes.values():
+            process.terminate()
+        for process in processes.values():
+            process.communicate()
 
 
 def _check_port(port: int) -> None:
@@ -83,8 +89,8 @@ def _generate_key(settings: Settings) -> str:
     return key
 
 
-def _child(*arguments: str) -> subprocess.Popen[bytes]:
-    """The child stops when its input closes: on leaving its `with` block, or when this process is killed."""
+def _start(*arguments: str) -> subprocess.Popen[bytes]:
+    """The child also stops when its input closes, which is how it learns that this process was killed."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "service.cli", *arguments],
         env={**DEFAULTS, **os.environ, "ONNXMILL_STOP_WITH_STDIN": "true"},

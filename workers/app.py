@@ -1,16 +1,18 @@
 """The Celery worker. Its pool is threads, which only move files and wait: the heavy work is in sandbox children."""
 
 import logging
+import warnings
 from collections.abc import Sequence
 from contextlib import closing
 
 import psutil
 from celery import Celery, signals
+from celery.exceptions import SecurityWarning, WorkerShutdown
 from kombu.transport import sqlalchemy as sql_transport
 
 from onnxmill.answers.jobs import Queue
 from onnxmill.files.scratch import scratch_folder
-from service.broker import RUN_JOBS, broker_queue, celery_app
+from service.broker import RUN_JOBS, SQL_TRANSPORT, broker_queue, celery_app
 from service.context import start_process
 from service.settings import Settings
 from service.stores.folder import translated_errors
@@ -60,11 +62,21 @@ def _create_app(worker: Worker) -> Celery:
     )
     sql_transport.Transport.polling_interval = SQL_BROKER_POLL_SECONDS  # this transport has no option for it
 
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # about root and pickle; only JSON is accepted
+
     @app.task(name=RUN_JOBS)
     def run_jobs() -> None:
         worker.run_jobs()
 
     signals.setup_logging.connect(lambda **_: None, weak=False)  # a listener stops Celery from replacing our logs
     signals.worker_ready.connect(lambda **_: log.info("The worker %s is ready.", worker.name), weak=False)
-    signals.worker_shutting_down.connect(lambda **_: worker.drain(), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: _shut_down(worker), weak=False)
     return app
+
+
+def _shut_down(worker: Worker) -> None:
+    """This runs in Celery's signal handler."""
+    was_draining = worker.is_draining
+    worker.drain()
+    if not was_draining and worker.service.settings.broker_address.startswith(SQL_TRANSPORT):
+        raise WorkerShutdown(0)  # on this broker, Celery's loop would take up to four seconds to notice

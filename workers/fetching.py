@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
 from onnxmill.errors import InvalidModel, LimitExceeded
+from onnxmill.files.companions import is_companion, reaches_sub_folders
 from service.access.callers import Permissions
 from service.errors import SourceChanged, Unavailable
 from service.provenance.records import FetchedFile
@@ -55,13 +55,13 @@ class Fetcher:
         )
 
     def pin_companions(self, graph: StoredFile, globs: Sequence[str], taken: set[str]) -> dict[str, StoredFile]:
-        """Find the files beside the model that `copy` names. A glob with no slash looks into no sub-folder."""
+        """Find the files beside the model that `copy` names."""
         if not globs:
             return {}
         folder = graph.uri.parent
-        listing = source_for(folder).list(folder, recursive=any("/" in glob for glob in globs))
+        listing = source_for(folder).list(folder, recursive=reaches_sub_folders(globs))
         named = ((file.uri.relative_to(folder), file) for file in listing if not _is_statement(file))
-        matches = ((name, file) for name, file in named if name not in taken and _matches(name, globs))
+        matches = ((name, file) for name, file in named if name not in taken and is_companion(name, globs))
         companions = dict(islice(matches, MAX_COPIED_FILES + 1))
         if len(companions) > MAX_COPIED_FILES:
             raise LimitExceeded(f"`copy` matches more than the limit of {MAX_COPIED_FILES:,} files. Narrow its globs.")
@@ -107,10 +107,6 @@ def check_unchanged(graph: StoredFile) -> None:
 def _is_statement(file: StoredFile) -> bool:
     """It speaks of the files where they lie now, and a result gets one of its own."""
     return file.uri.name.endswith(STATEMENT_SUFFIX)
-
-
-def _matches(name: str, globs: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, glob) and ("/" in glob or "/" not in name) for glob in globs)
 
 
 def _check_space(folder: Path, size: int) -> None:

@@ -56,8 +56,12 @@ class Worker:
                     self.service.broker.wake(queue)
 
     @property
+    def is_draining(self) -> bool:
+        return self._stop_by < math.inf
+
+    @property
     def has_room(self) -> bool:
-        return len(self._busy_threads) < self._concurrency and self._stop_by == math.inf
+        return len(self._busy_threads) < self._concurrency and not self.is_draining
 
     def drain(self) -> None:
         """Take no more jobs, and hand back those that do not end in time."""
@@ -67,7 +71,7 @@ class Worker:
         return time.monotonic() >= self._stop_by
 
     def _claim(self) -> Claim | None:
-        if self._stop_by < math.inf:
+        if self.is_draining:
             return None
         try:
             with self.service.database.write() as connection:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from service.cli.serving import PANEL, Data, settings_for
+from service.cli.terminal import lines, print_json, show, table
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -50,22 +51,18 @@ def create(
 @app.command("list", epilog="Example: onnxmill keys list --json")
 def list_all(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False, data: Data = None) -> None:
     """List the keys, without their secrets."""
-    import pydantic_core
-    from rich.console import Console
-    from rich.table import Table
-
     from service.access.keys import list_keys
 
     with _transaction(data) as connection:
         keys = list_keys(connection)
     if as_json:
-        typer.echo(pydantic_core.to_json(keys))
+        print_json(keys)
         return
-    table = Table("Name", "Role", "Prefixes", "Made", "Revoked", box=None)
-    for key in keys:
-        revoked = f"{key.revoked_at:%Y-%m-%d}" if key.revoked_at else ""
-        table.add_row(key.name, key.role, "\n".join(key.prefixes or ["all"]), f"{key.created_at:%Y-%m-%d}", revoked)
-    Console(markup=False, emoji=False).print(table)
+    rows = [
+        (key.name, key.role, lines(key.prefixes or ["all"]), f"{key.created_at:%F}", "yes" if key.revoked_at else "")
+        for key in keys
+    ]
+    show(table(["Name", "Role", "Prefixes", "Made", "Revoked"], rows))
 
 
 @app.command(epilog="Example: onnxmill keys revoke search-ci")

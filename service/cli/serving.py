@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from service.cli.terminal import numbers, print_json, show, table
+
 if TYPE_CHECKING:
     from service.settings import Settings
 
@@ -85,3 +87,24 @@ def migrate(data: Data = None) -> None:
 
     prepare(settings_for(data))
     typer.echo("The database and the store are ready.")
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: onnxmill prune --days 7 --dry-run")
+def prune(
+    days: Annotated[float, typer.Option(min=0, max=36_500, help="Remove only what is older than this.")] = 30,
+    results: Annotated[bool, typer.Option("--results", help="Also remove the results of jobs that old.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    data: Data = None,
+) -> None:
+    """Remove old uploads, events and unreferenced results from the service's own store. Jobs and lineage stay."""
+    from service import pruning
+    from service.database.schema import open_database
+
+    settings = settings_for(data)
+    removed = pruning.prune(settings, open_database(settings), days=days, recorded_results=results, dry_run=dry_run)
+    if as_json:
+        print_json(removed)
+        return
+    rows = [(kind.replace("_", " "), f"{tally.count:,}", f"{tally.bytes:,}") for kind, tally in removed.items()]
+    show(table(["Would remove" if dry_run else "Removed", numbers("Count"), numbers("Bytes")], rows))

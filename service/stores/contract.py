@@ -7,6 +7,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import BinaryIO
 
 from onnxmill.errors import SourceNotFound
@@ -26,6 +27,7 @@ class StoredFile:
     version: str | None = None
     sha256: str | None = None
     """Known without reading, for a file that the service itself wrote."""
+    modified_at: datetime | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import secrets
 import stat
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from service.errors import SourceChanged, StoreRefused, Unavailable
@@ -37,7 +38,7 @@ class FolderStore(Store):
             with stream:
                 while True:
                     chunk = stream.read(CHUNK_BYTES)
-                    if _describe(file.uri, os.fstat(stream.fileno())) != file:
+                    if _etag(os.fstat(stream.fileno())) != file.etag:
                         raise SourceChanged(file.uri)
                     if not chunk:
                         return
@@ -88,6 +89,8 @@ class FolderStore(Store):
     def delete(self, uri: Uri) -> None:
         with translated_errors(uri):
             _path(uri).unlink(missing_ok=True)
+        with suppress(OSError):  # as in S3, a folder goes with its last file
+            _path(uri).parent.rmdir()
 
     def leaves_traces(self, content: Content) -> bool:
         return True
@@ -117,8 +120,12 @@ def _partial_name(uri: Uri, token: str) -> str:
 def _describe(uri: Uri, status: os.stat_result) -> StoredFile | None:
     if not stat.S_ISREG(status.st_mode):
         return None
+    return StoredFile(uri, status.st_size, _etag(status), modified_at=datetime.fromtimestamp(status.st_mtime, UTC))
+
+
+def _etag(status: os.stat_result) -> str:
     # Unlike the time of modification, the time of change cannot be set back by a tool that copies files.
-    return StoredFile(uri, status.st_size, etag=f"{status.st_ino:x}-{status.st_size:x}-{status.st_ctime_ns:x}")
+    return f"{status.st_ino:x}-{status.st_size:x}-{status.st_ctime_ns:x}"
 
 
 def _copy(content: Content, path: Path) -> None:

@@ -51,7 +51,7 @@ class S3Store(Store):
             sha256 = {name.lower(): value for name, value in head["Metadata"].items()}.get(HASH_METADATA)
             # "null" names whatever was last written while versioning was off, so it pins nothing.
             version = head.get("VersionId") if version or head.get("VersionId") != "null" else None
-            return StoredFile(uri, head["ContentLength"], head["ETag"], version, sha256)
+            return StoredFile(uri, head["ContentLength"], head["ETag"], version, sha256, head["LastModified"])
         return None
 
     def read(self, file: StoredFile) -> Generator[bytes, None, None]:
@@ -84,7 +84,7 @@ class S3Store(Store):
                         uri = bucket / entry["Key"]
                     except ValueError:
                         continue  # a folder's marker, or a key that no job could name
-                    yield StoredFile(uri, entry["Size"], entry["ETag"])
+                    yield StoredFile(uri, entry["Size"], entry["ETag"], modified_at=entry["LastModified"])
 
     def write(self, uri: Uri, content: Content, *, replacing: StoredFile | None = None) -> None:
         condition: dict[str, Any] = {"IfMatch": replacing.etag} if replacing else {"IfNoneMatch": "*"}

@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import boto3
 import httpx
@@ -59,6 +60,12 @@ def clean_environment():
     kept = {k: v for k, v in os.environ.items() if not k.startswith(foreign) and not k.lower().endswith("_proxy")}
     nowhere = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
     return {**kept, **nowhere, "AWS_EC2_METADATA_DISABLED": "true", "ORT_DISABLE_TELEMETRY": "1"}
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def answers(url):
@@ -164,7 +171,7 @@ class Postgres(Server):
         self.configure("-D", "data", "-h", HOST, "-p", self.port, "-k", "", "-F", "-N", "300", **owner)
 
     def url(self, database="postgres"):
-        return f"postgresql://{self.user}:{self.password}@{HOST}:{self.port}/{database}"
+        return f"postgresql://{self.user}:{quote(self.password, safe='')}@{HOST}:{self.port}/{database}"
 
     def is_ready(self):
         with suppress(psycopg.OperationalError), psycopg.connect(self.url()):

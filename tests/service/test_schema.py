@@ -1,0 +1,63 @@
+"""The migrations yield the declared tables, and the service runs on no other schema."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import inspect
+
+from service.database.connections import Database
+from service.database.schema import declared_tables, migrate, open_database
+from service.errors import InvalidSettings
+from service.settings import Settings
+from tests.support.deployments import Deployment
+
+
+def describe(database):
+    """Read the schema back whole. Alembic's own comparison passes over checks and the conditions of indexes."""
+    inspector = inspect(database.engine)
+    parts = ("columns", "indexes", "foreign_keys", "unique_constraints", "check_constraints")
+    return {
+        table: [
+            inspector.get_pk_constraint(table),
+            *(sorted(_plain(item) for item in getattr(inspector, f"get_{part}")(table)) for part in parts),
+        ]
+        for table in set(inspector.get_table_names()) - {"alembic_version"}
+    }
+
+
+def _plain(item):
+    options = {name: str(value) for name, value in item.get("dialect_options", {}).items()}
+    return str({**item, "dialect_options": options})
+
+
+def test_migrations_yield_the_declared_tables(database_url):
+    database = Database(database_url)
+    declared_tables().create_all(database.engine)
+    declared = describe(database)
+    declared_tables().drop_all(database.engine)
+    migrate(database)
+    assert describe(database) == declared
+    assert "jobs" in declared
+
+
+def test_hosts_can_migrate_at_once(postgres):
+    url = postgres.new_database()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(migrate, [Database(url) for _ in range(3)]))
+    assert "jobs" in describe(open_database(Settings(database_url=url)))
+
+
+def test_a_newer_schema_is_refused(service):
+    with service.database.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    for action in (lambda: open_database(service.settings), lambda: migrate(service.database)):
+        with pytest.raises(InvalidSettings, match="newer release"):
+            action()
+
+
+@pytest.mark.parametrize("command", ["api", "worker"])
+def test_the_service_does_not_start_before_the_migration(tmp_path, command):
+    done = Deployment(tmp_path).cli(command, check=False)
+    assert done.returncode == 1
+    assert "Run `onnxmill migrate`" in done.stderr
+    assert "Traceback" not in done.stderr
