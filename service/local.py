@@ -1,5 +1,6 @@
 """`onnxmill up`: the API and a worker as two child processes, which end when this one does."""
 
+import base64
 import os
 import signal
 import socket
@@ -9,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 
@@ -56,7 +58,9 @@ def running_locally(settings: Settings, port: int, concurrency: int) -> Iterator
     """Yield once the API answers. Ctrl-C or SIGTERM ends the block quietly."""
     _check_port(port)
     prepare(settings)
-    key = settings.admin_key() or _generate_key(settings)
+    key = settings.admin_key() or _keep_secret(settings.key_file, new_secret())
+    if not settings.callback_secrets():
+        _keep_secret(settings.callback_secret_file, f"whsec_{base64.b64encode(os.urandom(32)).decode()}")
     commands = {"api": ["--host", HOST, "--port", str(port)], "worker": ["--concurrency", str(concurrency)]}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     processes = {name: _start(name, *arguments) for name, arguments in commands.items()}
@@ -81,12 +85,11 @@ def _check_port(port: int) -> None:
         raise InvalidSettings(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from None
 
 
-def _generate_key(settings: Settings) -> str:
-    key = new_secret()
-    settings.data.mkdir(parents=True, exist_ok=True)
-    settings.key_file.touch(0o600)
-    settings.key_file.write_text(f"{key}\n")
-    return key
+def _keep_secret(path: Path, secret: str) -> str:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600)
+    path.write_text(f"{secret}\n")
+    return secret
 
 
 def _start(*arguments: str) -> subprocess.Popen[bytes]:

@@ -1,5 +1,6 @@
 """The `ONNXMILL_` environment variables. With none set, everything lives in one local folder."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +17,13 @@ def split_commas(items: object) -> object:
     return [item.strip() for item in items.split(",") if item.strip()] if isinstance(items, str) else items
 
 
+def _check_signing_secret(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"whsec_([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3}=*)?", secret.get_secret_value()):
+        raise ValueError("expected `whsec_` and 24 or more bytes in base64, as from `openssl rand -base64 32`.")
+    return secret
+
+
+SigningSecret = Annotated[SecretStr, AfterValidator(_check_signing_secret)]
 Prefixes = Annotated[list[Prefix], NoDecode, BeforeValidator(split_commas)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
@@ -34,6 +42,8 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     allow_read: Prefixes = []
     allow_write: Prefixes = []
+    allow_callbacks: Annotated[list[str], NoDecode, BeforeValidator(split_commas)] = []
+    callback_secret: Annotated[list[SigningSecret], NoDecode, BeforeValidator(split_commas)] = []
 
     lease_seconds: float = Field(30, ge=1)
     stop_with_stdin: bool = False
@@ -71,6 +81,16 @@ class Settings(BaseSettings):
     def key_file(self) -> Path:
         """Where `onnxmill up` keeps the key that it generates."""
         return self.data / "api-key"
+
+    @property
+    def callback_secret_file(self) -> Path:
+        """Where `onnxmill up` keeps the signing secret that it generates."""
+        return self.data / "callback-secret"
+
+    def callback_secrets(self) -> list[str]:
+        """Each of them signs every callback, so that one can be replaced without a gap."""
+        given = [secret.get_secret_value() for secret in self.callback_secret]
+        return given or (self.callback_secret_file.read_text().split() if self.callback_secret_file.exists() else [])
 
     def admin_key(self) -> str | None:
         if self.api_key:

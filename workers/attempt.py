@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from onnxmill.answers.jobs import Queue
+from onnxmill.errors import InvalidModel
 from onnxmill.pipeline.document import Pipeline
 from service.access.callers import Permissions
 from service.context import Service
+from service.errors import Unavailable
 from service.jobs.accepting import check_graph_size, queue_for, sample_uris
 from service.jobs.claiming import Claim
 from service.jobs.schemas import JobOptions
@@ -43,7 +46,13 @@ def run_attempt(workplace: Workplace, claim: Claim, lease: Lease) -> Record:
     with ExitStack() as stack:
         with translated_errors(SCRATCH):
             folder = Path(stack.enter_context(TemporaryDirectory(prefix=f"{claim.job_id}-", dir=workplace.scratch)))
-        return Attempt(workplace, claim, lease, folder).run()
+        try:
+            return Attempt(workplace, claim, lease, folder).run()
+        except InvalidModel as error:
+            patience = timedelta(seconds=claim.options["wait_for_weights_seconds"])
+            if (missing := error.details.get("missing_weights")) and datetime.now(UTC) < claim.created_at + patience:
+                raise Unavailable(f"The weights file {missing} is not there yet.") from None
+            raise
 
 
 class Attempt:
@@ -96,7 +105,7 @@ class Attempt:
             weights_sha256 = {file.name: file.sha256 for file in source_files[1:]}
             with translated_errors(SCRATCH):
                 self.result_folder.mkdir()
-            source, output = self.source_folder / graph.uri.name, self.result_folder / self.claim.destination.name
+            source, output = self.source_folder / source_files[0].name, self.result_folder / self.claim.destination.name
             report, files = child.transform(pipeline, source, output, weights_sha256)
         return Record(
             source_uri=str(graph.uri),
@@ -114,6 +123,8 @@ class Attempt:
 
     def _fetch_model(self, graph: StoredFile, child: Child) -> list[FetchedFile]:
         self._check_queue(graph.size)
+        if graph.uri.is_archive:
+            return self._fetch_packed_model(graph, child)
         fetched = self.fetcher.fetch({graph.uri.name: graph}, self.source_folder)
         names = [name for name in child.weights_files(self.source_folder / graph.uri.name) if name != graph.uri.name]
         weights = self.fetcher.pin_weights(graph, names)
@@ -121,6 +132,11 @@ class Attempt:
             check_unchanged(graph)
         self._check_queue(graph.size + sum(file.size for file in weights.values()))
         return fetched + self.fetcher.fetch(weights, self.source_folder)
+
+    def _fetch_packed_model(self, archive: StoredFile, child: Child) -> list[FetchedFile]:
+        graph, *others = self.fetcher.fetch_archive(archive, self.source_folder)
+        names = child.weights_files(self.source_folder / graph.name)
+        return [graph, *{file.name: file for file in others if file.name in names}.values()]
 
     def _check_queue(self, size: int) -> None:
         if queue_for(self.permissions.settings, size) == "large" and "large" not in self.workplace.queues:

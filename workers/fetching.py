@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from service.stores.contract import StoredFile
 from service.stores.folder import translated_errors
 from service.stores.registry import source_for
 from service.stores.uris import Uri
+from workers.archives import unpack_model
 from workers.lease import Lease
 
 MAX_COPIED_FILES = 1000
@@ -76,7 +78,18 @@ class Fetcher:
             _check_space(folder, sum(file.size for file in files.values()))
             return [self._fetch_one(file, folder, name) for name, file in files.items()]
 
+    def fetch_archive(self, archive: StoredFile, folder: Path) -> list[FetchedFile]:
+        """Unpack a model into `folder`. Return its graph file first, then the other files beside or below it."""
+        staging = folder.with_name("archive")
+        (packed,) = self.fetch({"packed": archive}, staging)
+        with translated_errors(SCRATCH):
+            files = unpack_model(staging / "packed", folder, partial(_check_space, staging), self.lease.check)
+            shutil.rmtree(staging)
+        return [packed.model_copy(update=dict(file)) for file in files]
+
     def _fetch_one(self, file: StoredFile, folder: Path, name: str) -> FetchedFile:
+        if place := source_for(file.uri).stored_at(file.uri):
+            self.permissions.check_read(place)
         path, hasher = folder / name, hashlib.sha256()
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as target, closing(source_for(file.uri).read(file)) as chunks:

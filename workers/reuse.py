@@ -52,6 +52,8 @@ class Cache:
     def _recognize(self, graph: StoredFile, reading: Sequence[FetchedFile]) -> list[FetchedFile] | None:
         if not _is_unchanged(reading[0], graph):
             return None
+        if graph.uri.is_archive:
+            return list(reading)
         weights = self.fetcher.pin_weights(graph, [file.name for file in reading[1:]])
         if weights and not self.claim.source_version_id:
             check_unchanged(graph)
@@ -103,4 +105,4 @@ class Cache:
 
 
 def _is_unchanged(then: FetchedFile, now: StoredFile) -> bool:
-    return (then.etag, then.size) == (now.etag, now.size)
+    return bool(now.etag) and (then.etag, then.size) == (now.etag, now.size)

@@ -14,6 +14,7 @@ from service.errors import Unavailable
 from service.jobs import leases
 from service.logs import log_fields
 from service.stores import writing
+from workers.callbacks import CallbackSender
 from workers.worker import Worker
 
 Chore = Callable[[], object]
@@ -27,6 +28,7 @@ def chores(worker: Worker) -> list[tuple[Chore, float]]:
     return [
         (LeaseSweep(service), 1),
         (Planner(service).plan_all, 0.2),
+        (CallbackSender(service), 0.25),
         (partial(_wake_if_idle, worker), 1),
         (partial(_discard_abandoned_writes, service), 5),
         (partial(remove_abandoned, service.settings.scratch_folder), 5),

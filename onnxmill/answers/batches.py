@@ -57,6 +57,8 @@ class Batch(Answer):
     labels: dict[str, str]
     timeout_seconds: float | None
     copy_globs: list[str] = Field(alias="copy")
+    callback_url: str | None
+    wait_for_weights_seconds: float
     submitted_by: str
     """The name of the key that sent the batch."""
     error: JobError | None

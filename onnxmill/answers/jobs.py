@@ -71,6 +71,8 @@ class Job(Answer):
     labels: dict[str, str]
     timeout_seconds: float | None
     copy_globs: list[str] = Field(alias="copy")
+    callback_url: str | None
+    wait_for_weights_seconds: float
     batch_id: str | None
     replay_of: str | None
     """The id of the job that this one replays."""

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
-from service.api import batches, health, jobs, lineage, pipelines, uploads
+from service.api import batches, health, jobs, lineage, pipelines, triggers, uploads
 from service.api.limits import BodyLimit
 from service.api.problems import add_problem_handlers, problems
 from service.api.waiting import Watcher
@@ -19,6 +19,7 @@ V1_ROUTERS = (
     batches.router,
     pipelines.router,
     lineage.router,
+    triggers.router,
 )
 SHUTDOWN_SECONDS = 3
 """How long requests under way may take to end. A long poll is then cut, and its client asks again."""

@@ -15,6 +15,7 @@ from service.batches.errors import NoModels, sharing_a_destination, too_many_mod
 from service.batches.schemas import BatchRequest
 from service.batches.selection import Selection
 from service.batches.tables import IS_UNFINISHED, batches, planned_models
+from service.callbacks.outbox import check_callback
 from service.context import Service
 from service.database.columns import Now, new_id
 from service.errors import InvalidRequest, QueueFull
@@ -48,6 +49,7 @@ def submit_batch(service: Service, caller: Caller, request: BatchRequest, idempo
 def check_batch(connection: Connection, permissions: Permissions, request: BatchRequest, naming: Naming) -> NewBatch:
     batch_id = new_id()
     check_room(connection, permissions)
+    check_callback(permissions.settings, request.callback_url)
     chosen = choose_pipeline(connection, request.pipeline)
     sample_uris(permissions, chosen.pipeline)
     destination_text = request.destination or (permissions.results / batch_id).as_prefix

@@ -50,7 +50,7 @@ class Destination:
         source = PurePosixPath(path)
         values = {
             "path": str(source.with_name(result_name(self.root / source.name))),
-            "stem": source.stem,
+            "stem": source.stem.removesuffix(".tar"),
             "model": naming.model or (source.parts[0] if len(source.parts) > 1 else source.stem),
             "version": naming.version or "",
         }

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, update
 
-from service.batches.tables import IS_PLANNING, IS_UNFINISHED, batches
+from service.batches.tables import ENDED_JOBS, IS_PLANNING, IS_UNFINISHED, batches
+from service.callbacks.events import announce_batch
 from service.database.columns import Now
 from service.provenance.records import Record
-
-ENDED_JOBS = batches.c.succeeded + batches.c.failed + batches.c.cancelled
 
 
 def count_ended(connection: Connection, batch_ids: Iterable[str | None], state: str, outcome: object) -> None:
@@ -35,7 +34,9 @@ def finish_if_done(connection: Connection, batch_id: str) -> bool:
     """The one place where a batch ends: when planning is over and no job is left. Return whether it ended now."""
     planned = batches.c.stage.in_(("done", "stopped"))
     ending = update(batches).where(batches.c.id == batch_id, IS_UNFINISHED, planned, batches.c.jobs == ENDED_JOBS)
-    return bool(connection.execute(ending.values(finished_at=Now())).rowcount)
+    if has_ended := bool(connection.execute(ending.values(finished_at=Now())).rowcount):
+        announce_batch(connection, batch_id)
+    return has_ended
 
 
 def stop_planning(connection: Connection, batch_id: str) -> None:

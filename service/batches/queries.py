@@ -6,9 +6,8 @@ from onnxmill.answers.base import Page
 from onnxmill.answers.batches import Batch
 from onnxmill.answers.jobs import State
 from service.access.callers import Permissions
-from service.batches.endings import ENDED_JOBS
 from service.batches.listing import BatchRecord
-from service.batches.tables import batches
+from service.batches.tables import ENDED_JOBS, batches
 from service.errors import NotFound
 from service.jobs.queries import Paging, read_page
 from service.jobs.tables import jobs, pipeline_documents
@@ -37,6 +36,11 @@ def get_batch(connection: Connection, permissions: Permissions, batch_id: str) -
     if batch_id.isalnum() and (row := connection.execute(query, {"batch_id": batch_id}).first()):
         return _as_batch(row)
     raise NotFound(f"There is no batch {batch_id!r} that this key may see.")
+
+
+def batch_by_id(connection: Connection, batch_id: str) -> Batch:
+    """For the service's own use: it asks for no permission."""
+    return _as_batch(connection.execute(_BATCH_BY_ID, {"batch_id": batch_id}).one())
 
 
 def list_batches(connection: Connection, permissions: Permissions, wanted: BatchFilter) -> Page[Batch]:

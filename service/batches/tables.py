@@ -42,6 +42,7 @@ batches = Table(
     Index("batches_to_plan", "not_before", postgresql_where=IS_PLANNING, sqlite_where=IS_PLANNING),
     Index("batches_unfinished", "submitted_by", postgresql_where=IS_UNFINISHED, sqlite_where=IS_UNFINISHED),
 )
+ENDED_JOBS = batches.c.succeeded + batches.c.failed + batches.c.cancelled
 
 # The models that have no job yet. All are found before any is queued, so that a batch with a conflict runs nothing.
 planned_models = Table(

@@ -17,10 +17,12 @@ from service.settings import Settings
 PACKAGES_WITH_TABLES = (
     "service.access",
     "service.batches",
+    "service.callbacks",
     "service.jobs",
     "service.pipelines",
     "service.provenance",
     "service.stores",
+    "service.triggers",
 )
 MIGRATION_LOCK = int.from_bytes(b"onnxmill")
 

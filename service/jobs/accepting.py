@@ -12,6 +12,7 @@ from onnxmill.answers.jobs import Queue
 from onnxmill.errors import InvalidPipeline, LimitExceeded
 from onnxmill.pipeline.document import Pipeline
 from service.access.callers import Caller, Permissions
+from service.callbacks.outbox import check_callback
 from service.context import Service
 from service.database.columns import Now, new_id
 from service.database.connections import upsert
@@ -70,6 +71,7 @@ def _checked(permissions: Permissions, request: JobRequest, pipeline: Pipeline) 
     source = Uri.parse(request.source)
     destination = Uri.parse(request.destination) if request.destination else None
     samples = sample_uris(permissions, pipeline)
+    check_callback(permissions.settings, request.callback_url)
     permissions.check_read(source)
     if destination:
         permissions.check_write(destination)
@@ -87,7 +89,7 @@ def _checked(permissions: Permissions, request: JobRequest, pipeline: Pipeline) 
 
 def check_graph_size(graph: StoredFile) -> None:
     """The loader would refuse it too, but only after the download."""
-    if graph.size >= PROTOBUF_LIMIT_BYTES:
+    if graph.size >= PROTOBUF_LIMIT_BYTES and not graph.uri.is_archive:
         raise LimitExceeded(
             f"{graph.uri} has {graph.size:,} bytes, and an ONNX file holds less than 2 GiB. "
             "Name the model's graph file, not its weights, or export it with external data."
@@ -96,7 +98,11 @@ def check_graph_size(graph: StoredFile) -> None:
 
 def result_name(source: Uri) -> str:
     """A result is binary ONNX, whatever the format of its source."""
-    return source.name if source.name.lower().endswith(".onnx") else f"{PurePosixPath(source.name).stem[:60]}.onnx"
+    if source.name.lower().endswith(".onnx"):
+        return source.name
+    if source.scheme == "models" and len(source.segments) <= 2:  # a version or an alias, not a file
+        return "model.onnx"
+    return f"{PurePosixPath(source.name).stem.removesuffix('.tar')[:60]}.onnx"
 
 
 def sample_uris(permissions: Permissions, pipeline: Pipeline) -> list[Uri]:

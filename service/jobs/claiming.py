@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Update, bindparam, select, update
@@ -31,6 +32,7 @@ class Claim:
     pipeline_name: str | None
     options: dict[str, Any]
     replay_of: str | None
+    created_at: datetime
     intent: dict[str, Any] | None
     """What an earlier attempt was about to publish."""
 
@@ -102,5 +104,6 @@ def _as_claim(connection: Connection, row: JobRow) -> Claim:
         pipeline_name=row.pipeline_name,
         options=row.options,
         replay_of=row.replay_of,
+        created_at=row.created_at,
         intent=row.intent,
     )

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Row, update
 from onnxmill.answers.jobs import Job, Span
 from onnxmill.errors import Error
 from service.batches.endings import count_ended, count_reopened
+from service.callbacks.events import announce_job
 from service.database.columns import Now
 from service.errors import Conflict
 from service.jobs.tables import jobs
@@ -39,6 +40,8 @@ def end_jobs(
     if ended:
         if isinstance(outcome, Record):
             add_provenance(connection, ended[0].id, outcome)
+        for job in ended:
+            announce_job(connection, job, outcome if isinstance(outcome, Record) else None)
         count_ended(connection, [job.batch_id for job in ended], state, outcome)
         count_endings(connection, state, len(ended), timeline)
     return ended

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from onnxmill.pipeline.options import Options
+from service.callbacks.addresses import CallbackUrl
 from service.pipelines.schemas import PipelineOrName
 from service.stores.uris import FileUri
 
@@ -17,6 +18,7 @@ ONE_LINE = r"^[^\x00-\x1f]*$"
 ShortText = Annotated[str, Field(min_length=1, max_length=256, pattern=ONE_LINE)]
 LabelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_./-]{1,64}$")]
 LabelValue = Annotated[str, Field(max_length=256, pattern=ONE_LINE)]
+WeightsWait = Annotated[float, Field(ge=0, le=24 * 3600)]
 
 
 class JobOptions(Options):
@@ -32,6 +34,10 @@ class JobOptions(Options):
     """How long one attempt may run. The operator's limit is the default, and the most."""
     copy_globs: list[ShortText] = Field([], alias="copy", max_length=MAX_COPY_GLOBS)
     """Globs of files beside the model to carry along, such as `tokenizer*`."""
+    callback_url: CallbackUrl | None = None
+    """Gets a signed POST when the job ends. A batch sends one for all its jobs."""
+    wait_for_weights_seconds: WeightsWait = 0
+    """How long the job waits for a weights file that is not there yet."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 

@@ -53,6 +53,7 @@ jobs = Table(
     Index("jobs_to_claim", "queue", "batch_id", "number", postgresql_where=IS_QUEUED, sqlite_where=IS_QUEUED),
     Index("jobs_by_state", "state", "number"),
     Index("jobs_by_source", "source", "number"),
+    Index("jobs_by_destination", "destination"),  # so that a trigger knows the service's own output
     Index("jobs_by_batch", "batch_id", "number"),
     Index("jobs_by_batch_and_state", "batch_id", "state", "number"),
     # One job at a time publishes to a destination.

@@ -8,10 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from http import HTTPStatus
 from typing import BinaryIO
 
-from onnxmill.errors import SourceNotFound
+from onnxmill.errors import Error, SourceNotFound
 from onnxmill.files.manifest import ModelFile
+from service.errors import StoreRefused, Unavailable
 from service.stores.uris import Uri
 
 
@@ -23,7 +25,7 @@ class StoredFile:
     """Where a URI may move, such as to a branch's newest commit, this is the one that does not."""
     size: int
     etag: str
-    """Changes whenever the bytes do."""
+    """Changes whenever the bytes do. It is empty if the source cannot tell."""
     version: str | None = None
     sha256: str | None = None
     """Known without reading, for a file that the service itself wrote."""
@@ -47,6 +49,12 @@ class ConditionFailed(Exception):
     """The URI did not hold what the writer expected. Nothing was written."""
 
 
+def answer_as_error(server: str, uri: Uri, status: int) -> Error:
+    if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500:
+        return Unavailable(f"{server} answered {status} for {uri}.")
+    return StoreRefused(f"{server} answered {status} for {uri}. Check the service's credentials for it.")
+
+
 class Source(ABC):
     """Somewhere that models are read from."""
 
@@ -65,6 +73,10 @@ class Source(ABC):
     def resolve(self, uri: Uri) -> Uri:
         """Return the place that a URI really names, which is what the allowed prefixes are checked against."""
         return uri
+
+    def stored_at(self, uri: Uri) -> Uri | None:
+        """Return where a registry keeps the file, if in one of the stores. That place must be allowed too."""
+        return None
 
     def pin(self, uri: Uri, version: str | None = None) -> StoredFile:
         if file := self.stat(uri, version):

@@ -3,10 +3,13 @@
 from service.errors import InvalidRequest
 from service.stores.contract import Source, Store
 from service.stores.folder import FolderStore
+from service.stores.hub import HubSource
+from service.stores.mlflow import MlflowSource
 from service.stores.s3 import S3Store
 from service.stores.uris import Uri
 
-SOURCES: dict[str, Source] = {"s3": S3Store(), "file": FolderStore()}
+_STORES: dict[str, Source] = {"s3": S3Store(), "file": FolderStore()}
+SOURCES: dict[str, Source] = {**_STORES, "hf": HubSource(), "models": MlflowSource(_STORES)}
 """One for each scheme in `uris.OPENINGS`."""
 
 

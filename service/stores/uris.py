@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field
 MAX_URI_BYTES = 2000  # a PostgreSQL index holds no entry much longer
 MAX_SEGMENT_BYTES = 255
 
-OPENINGS = {"s3": "s3://", "file": "file:///"}
+OPENINGS = {"s3": "s3://", "file": "file:///", "hf": "hf://", "models": "models:/"}
 """How the URIs of each scheme begin."""
 
 
@@ -56,6 +56,10 @@ class Uri:
         return self.segments[-1]
 
     @property
+    def is_archive(self) -> bool:
+        return self.name.lower().endswith((".tar.gz", ".tgz"))
+
+    @property
     def parent(self) -> Self:
         return type(self)(self.scheme, self.segments[:-1])
 
@@ -84,8 +88,10 @@ def check_segment(segment: str) -> str:
 
 def canonical_file_uri(text: str) -> str:
     uri = Uri.parse(text.strip())
-    if text.strip().endswith("/") or len(uri.segments) < 2:
-        raise ValueError(f"this names a folder or a bucket. Name a file, such as {uri.as_prefix}model.onnx.")
+    is_alias = uri.scheme == "models" and any("@" in segment for segment in uri.segments)
+    if text.strip().endswith("/") or (len(uri.segments) < (3 if uri.scheme == "hf" else 2) and not is_alias):
+        example = "version, such as {}3" if uri.scheme == "models" else "file, such as {}model.onnx"
+        raise ValueError(f"this names a folder or a bucket. Name a {example.format(uri.as_prefix)}.")
     return str(uri)
 
 

@@ -1,0 +1,1 @@
+"""Tells a caller that a job or a batch has ended, as Standard Webhooks lays down."""

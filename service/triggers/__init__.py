@@ -1,0 +1,1 @@
+"""Turns webhooks from storage and ML platforms into jobs."""
