@@ -15,6 +15,7 @@ from onnxmill.rules.attempt import Firing, attempt
 from onnxmill.rules.budget import Budget
 from onnxmill.rules.compiler import CompiledRule
 from onnxmill.rules.evaluating.context import Context
+from onnxmill.rules.evaluating.knowledge import Knowledge
 from onnxmill.rules.lineage import Lineage
 from onnxmill.rules.matching.matcher import Miss
 from onnxmill.rules.outcome import NearMiss, RuleOutcome
@@ -26,10 +27,11 @@ MOST_MATCHES_LISTED = 20
 MOST_MISSES_LISTED = 5
 
 
-def apply_rules(rules: Sequence[CompiledRule], facts: Analysis, editor: Editor) -> list[RuleOutcome]:
+def apply_rules(rules: Sequence[CompiledRule], facts: Analysis | None, editor: Editor) -> list[RuleOutcome]:
     """Rewrite the editor's model, in every scope, and say what became of each rule.
 
     At a node, the first rule that fits is the one that fires. The editor must report its new nodes to `facts`.
+    Without `facts`, the model is analyzed when a rule first needs a shape.
     """
     rewriter = _Rewriter(rules, facts, editor)
     with np.errstate(all="ignore"):  # a rule's arithmetic gives infinities, as the model's own would
@@ -70,7 +72,7 @@ class _Tally:
 
 
 class _Rewriter:
-    def __init__(self, rules: Sequence[CompiledRule], facts: Analysis, editor: Editor) -> None:
+    def __init__(self, rules: Sequence[CompiledRule], facts: Analysis | None, editor: Editor) -> None:
         self.tallies = {rule: _Tally() for rule in rules}
         self._editor = editor
         self._lineage = Lineage()
@@ -81,10 +83,10 @@ class _Rewriter:
         owners: list[ir.Model | ir.Function] = [editor.model, *editor.model.functions.values()]
         nodes = [node for owner in owners for node in in_order(owner.graph)]
         self._worklist = Worklist(nodes, reach=max((depth_of(rule.pattern) for rule in rules), default=0))
-        budget = Budget(len(nodes))
+        budget, knowledge = Budget(len(nodes)), Knowledge(editor, facts)
         self._contexts: dict[ir.Graph | None, Context] = {}
         for owner in owners:
-            context = Context(editor.model, facts, budget, owner.opset_imports)
+            context = Context(editor.model, knowledge, budget, owner.opset_imports)
             self._contexts |= dict.fromkeys(graphs_within(owner.graph), context)
             self._note_skipped(context)
 

@@ -46,17 +46,28 @@ class Parameter:
 class Signature:
     """An operator at one opset."""
 
-    schema: OpSchema
+    operator: Operator
+    opset: int
     inputs: tuple[Parameter, ...]
     positions: Mapping[str, int]
     """The places of the inputs that a keyword may name: all but the first."""
     attributes: Mapping[str, ir.AttributeType]
     required: tuple[str, ...]
     defaults: Mapping[str, ir.Attr]
+    result_type: ir.DataType | None
+    """The first output's type, if it can have only one."""
+    type_giver: int | None
+    """The place of an input whose type the first output shares."""
+    input_counts: range
+    output_counts: range
+    deprecated: bool
+
+    def __str__(self) -> str:
+        return f"{self.operator} at opset {self.opset}"
 
     def input(self, index: int) -> Parameter:
         """Return the parameter at this place. A variadic one fills every place after its own."""
-        return self.inputs[min(index, len(self.inputs) - 1)]
+        return self.inputs[index if index < len(self.inputs) else -1]
 
 
 @functools.cache
@@ -107,22 +118,29 @@ def arity_fault(operator: Operator, inputs: int, *, or_more: bool) -> str | None
 
 
 @functools.lru_cache(maxsize=4096)
-def signature_of(operator: Operator, opset: int) -> Signature | None:
+def signature_of(domain: str, name: str, opset: int) -> Signature | None:
+    operator = Operator(domain, name)
     schema = next((schema for schema in reversed(versions_of(operator)) if schema.since_version <= opset), None)
     if schema is None:
         return None
     attributes: Mapping[str, Any] = dict(sorted(schema.attributes.items()))
+    defaults = {name: formal.default_value for name, formal in attributes.items() if formal.default_value.type}
+    inputs, result = tuple(map(_parameter, schema.inputs)), _parameter(schema.outputs[0])
     return Signature(
-        schema,
-        tuple(_parameter(formal) for formal in schema.inputs),
-        {formal.name: index for index, formal in enumerate(schema.inputs) if index},
-        {name: ir.AttributeType(int(formal.type)) for name, formal in attributes.items()},
-        tuple(name for name, formal in attributes.items() if formal.required),
-        {
-            name: ir.serde.deserialize_attribute(a.default_value)
-            for name, a in attributes.items()
-            if a.default_value.type
-        },
+        operator=operator,
+        opset=opset,
+        inputs=inputs,
+        positions={parameter.name: index for index, parameter in enumerate(inputs) if index},
+        attributes={name: ir.AttributeType(int(formal.type)) for name, formal in attributes.items()},
+        required=tuple(name for name, formal in attributes.items() if formal.required),
+        defaults={name: ir.serde.deserialize_attribute(default) for name, default in defaults.items()},
+        result_type=min(result.dtypes) if len(schema.outputs[0].types) == len(result.dtypes) == 1 else None,
+        type_giver=next(
+            (index for index, given in enumerate(inputs) if given.type_name == result.type_name != ""), None
+        ),
+        input_counts=range(schema.min_input, schema.max_input + 1),
+        output_counts=range(schema.min_output, schema.max_output + 1),
+        deprecated=schema.deprecated,
     )
 
 

@@ -1,6 +1,8 @@
 """Applies the user's rules, and built-in packs."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import gc
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
@@ -16,7 +18,6 @@ from onnxmill.rules.compiler import CompiledRule, compile_rule
 from onnxmill.rules.outcome import RuleOutcome
 from onnxmill.rules.reading.patterns import root_operators
 from onnxmill.rules.rewriter import apply_rules
-from onnxmill.shapes.analysis import analyze
 from onnxmill.steps.contract import perform
 
 
@@ -40,8 +41,8 @@ def rewrite(
 def apply(model: ir.Model, options: Rewrite) -> RewriteReport:
     own = [compile_rule(rule) for rule in options.rules]
     built_in = [rule for pack in dict.fromkeys(options.packs) for rule in load_pack(pack)]
-    facts = analyze(model)
-    outcomes = apply_rules([*own, *built_in], facts, Editor(model, on_new_node=facts.add))
+    with _collector_paused():
+        outcomes = apply_rules([*own, *built_in], None, Editor(model))
     idle = [_why_idle(rule, outcome) for rule, outcome in zip(own, outcomes, strict=False) if not outcome.matches]
     if idle and options.require_match:
         raise NoMatch("\n".join(idle), details={"rules": [outcome.model_dump() for outcome in outcomes[: len(own)]]})
@@ -53,6 +54,18 @@ def check(model: ir.Model, options: Rewrite, report: RewriteReport) -> None:
     for node in all_nodes(model):
         if (origin := origin_of(node)) and any(value is not None and value.graph is None for value in node.inputs):
             raise VerificationFailed(f"After {origin.label}, the {describe_node(node)} reads a value that is gone.")
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Each full collection walks the whole graph and frees next to nothing, since what rules remove is remembered."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _why_idle(rule: CompiledRule, outcome: RuleOutcome) -> str:

@@ -6,7 +6,7 @@ import pytest
 import onnxmill
 from onnxmill.graph.origin import Origin, origin_of
 from tests.rules.support import miss, operators, rewritten, rule
-from tests.support.models import parse
+from tests.support.models import parse, shape_of, write
 
 
 def graph(body, inputs="float[n,4] x", outputs="float[n,4] y", constants=""):
@@ -296,10 +296,10 @@ def test_require_match():
     [
         ("Gelu(x)", "invalid_pipeline", "Gelu arrives at opset 20"),
         ("Upsample(x, [1.0, 1.0])", "invalid_pipeline", "deprecated"),
-        ("Cast(x, to=1, saturate=0)", "invalid_pipeline", "no 'saturate' at opset 18"),
+        ("Cast(x, to=1, saturate=0)", "invalid_pipeline", "at opset 18 has no 'saturate'"),
         ("Concat(x)", "invalid_pipeline", "needs the attribute 'axis'"),
         ("Softmax(x, axis=[1])", "invalid_pipeline", "[1] cannot be the 'axis'"),
-        ("Not(x)", "invalid_pipeline", "Not takes no float32"),
+        ("Not(x)", "invalid_pipeline", "takes no float32"),
         ("Add(x, const(1))", "invalid_pipeline", "cannot mix float32 and int64"),
         ("Reshape(x)", "invalid_pipeline", "needs its input 'shape'"),
         ("Abs(y)", "invalid_pipeline", "uses the value that it replaces"),
@@ -308,10 +308,22 @@ def test_require_match():
     ],
 )
 def test_a_replacement_that_cannot_stand_is_an_error(replace, code, hint):
-    error = failure(RELU, rule("(y := Relu(x))", replace))
+    error = failure(RELU, rule("(y := Relu(x))", replace, where="rank(x) == 2"))
     assert (error.code, error.step) == (code, "rewrite")
     assert error.message.startswith("Rule 'r', at Relu node")
     assert hint in error.message
+
+
+def test_a_change_of_shape_that_no_rule_relied_on_fails_verification(tmp_path):
+    steps = [{"type": "rewrite", "rules": [rule("Relu(x)", "Concat(x, x, axis=1)")]}]
+    with pytest.raises(onnxmill.Error) as raised:
+        onnxmill.run({"steps": steps}, write(parse(RELU), tmp_path / "in.onnx"), tmp_path / "out.onnx")
+    assert raised.value.code == "verification_failed"
+
+
+def test_new_values_are_annotated_where_the_old_ones_were():
+    model, _ = rewritten(RELU, rule("Relu(x)", "Transpose(Max(Transpose(x), 0))"))
+    assert [shape_of(model, node.outputs[0].name) for node in model.graph] == [[4, "n"], [4, "n"], ["n", 4]]
 
 
 def test_an_abandoned_replacement_leaves_nothing_behind():

@@ -27,6 +27,8 @@ def replace_match(
     builder = editor.at(root, _origin(rule, matched))
     try:
         replacements = _build(context, builder, rule, bound)
+        if len(builder.nodes) > 1 and _is_annotated(root):
+            _annotate_inner_values(context, builder.nodes)
         for old, new in replacements.items():
             _check_fit(context, old, new)
         if _would_change_nothing(root, replacements):
@@ -56,16 +58,28 @@ def _build(
     elif len(result) != len(outputs):
         raise Undecided(f"the node has {len(outputs)} outputs, and the replacement {len(result)}")
     pairs = zip(outputs, result, strict=True)
-    return {old: maker.tensor(new, context.facts.dtype(old)) for old, new in pairs if is_used(old)}
+    return {old: maker.operands.tensor(new, context.known_dtype(old)) for old, new in pairs if is_used(old)}
+
+
+def _is_annotated(node: ir.Node) -> bool:
+    return all(value is not None and value.shape is not None for value in (*node.inputs[:1], node.outputs[0]))
+
+
+def _annotate_inner_values(context: Context, nodes: Sequence[ir.Node]) -> None:
+    """A model that declared its shapes goes on doing so."""
+    for node in nodes:
+        for value in node.outputs:
+            context.facts.annotate(value)
 
 
 def _check_fit(context: Context, old: ir.Value, new: ir.Value) -> None:
-    facts, remedy = context.facts, "Correct the rule, or narrow it with `where`."
-    if (had := facts.dtype(old)) and (has := facts.dtype(new)) and had != has:
+    remedy = "Correct the rule, or narrow it with `where`."
+    if (had := context.known_dtype(old)) and (has := context.known_dtype(new)) and had != has:
         raise VerificationFailed(
             f"{old.name!r} is {dtype_name(had)}, but its replacement is {dtype_name(has)}. {remedy}"
         )
-    before, after = facts.shape(old), facts.shape(new)
+    # Shapes that rules have relied on must stay true. Any other change of shape is left to verification.
+    before, after = (facts.shape(old), facts.shape(new)) if (facts := context.knowledge.analysis) else (None, None)
     if before is None or after is None or before == after:
         return
     sizes = zip(before, after, strict=False)
@@ -75,7 +89,7 @@ def _check_fit(context: Context, old: ir.Value, new: ir.Value) -> None:
 
 
 def _would_change_nothing(root: ir.Node, replacements: Mapping[ir.Value, ir.Value]) -> bool:
-    if root.op_identifier()[:2] != ("", "Identity") or not (output := root.outputs[0]).is_graph_output():
+    if root.op_type != "Identity" or root.domain or not (output := root.outputs[0]).is_graph_output():
         return False
     return replacements[output] is root.inputs[0] and not _can_become_output(replacements[output], output)
 
@@ -93,7 +107,7 @@ def _import_domains(context: Context, nodes: Sequence[ir.Node]) -> None:
 def _put_in_place(context: Context, builder: Builder, replacements: Mapping[ir.Value, ir.Value]) -> None:
     made = set(builder.nodes)
     for old, new in replacements.items():
-        if new.producer() in made:
+        if context.knowledge.analysis and new.producer() in made:
             context.facts.inherit(new, old)
     builder.replace([replacements.get(output) for output in builder.anchor.outputs])
     for identity in builder.nodes[len(made) :]:
@@ -105,19 +119,11 @@ def _hand_over_name(identity: ir.Node, origin: Origin) -> None:
     (source,), (output,) = identity.inputs, identity.outputs
     if source is None or (producer := source.producer()) is None or not _can_become_output(source, output):
         return
-    source.name, source.type, source.shape, source.doc_string = (
-        output.name,
-        output.type,
-        output.shape,
-        output.doc_string,
-    )
+    source.name, source.doc_string = output.name, output.doc_string
+    source.type, source.shape = output.type, output.shape
     source.metadata_props.update(output.metadata_props)
     source.meta.update(output.meta)
     output.replace_all_uses_with(source, replace_graph_outputs=True)
     detach(identity)
-    _mark_changed(producer, origin)
-
-
-def _mark_changed(node: ir.Node, origin: Origin) -> None:
-    if not ((earlier := origin_of(node)) and earlier.approximate):
-        mark(node, origin)
+    if not ((earlier := origin_of(producer)) and earlier.approximate):
+        mark(producer, origin)

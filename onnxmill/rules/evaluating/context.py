@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.rules.budget import Budget
+from onnxmill.rules.evaluating.knowledge import Knowledge
 from onnxmill.rules.evaluating.values import Array, Undecided, plain, show, widened
 from onnxmill.rules.schemas import Operator, Signature, signature_of
 from onnxmill.shapes.analysis import Analysis
@@ -17,26 +18,38 @@ from onnxmill.shapes.sizes import Size
 @dataclass(slots=True)
 class Context:
     model: ir.Model
-    facts: Analysis
+    knowledge: Knowledge
     budget: Budget
     imports: dict[str, int]
     """The opsets of the model or function that holds the node."""
     counted_uses: bool = False
     """Whether the outcome rests on how often a value is used, which rewrites elsewhere may change."""
 
+    @property
+    def facts(self) -> Analysis:
+        return self.knowledge.analyzed()
+
     def opset(self, domain: str = "") -> int:
         """Return the domain's version, or 0 if it is not imported."""
         return self.imports.get(domain) or self.imports.get(domain or "ai.onnx", 0)
 
     def signature(self, operator: Operator) -> Signature | None:
-        return signature_of(operator, self.opset(operator.domain) or 1)
+        return signature_of(*operator, self.opset(operator.domain) or 1)
+
+    def signature_at(self, node: ir.Node) -> Signature | None:
+        return signature_of(node.domain, node.op_type, self.opset(node.domain) or 1)
+
+    def known_dtype(self, value: ir.Value) -> ir.DataType | None:
+        return self.knowledge.dtype(value, self.signature_at)
 
     def dtype(self, value: ir.Value) -> ir.DataType:
-        if (dtype := self.facts.dtype(value)) is None:
+        if (dtype := self.known_dtype(value)) is None:
             raise Undecided(f"the type of {show(value)} is unknown")
         return dtype
 
     def shape(self, value: ir.Value) -> tuple[Size, ...]:
+        if (stored := stored_constant(value, self.model)) is not None:
+            return stored.shape.numpy()
         if (shape := self.facts.shape(value)) is None:
             raise Undecided(f"the rank of {show(value)} is unknown")
         return shape

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,8 @@ Scope = Mapping[str, Any]
 _TOP_LEVEL: Scope = {}
 
 
-class NodeMaker(Protocol):
-    def __call__(
-        self, operator: Operator, inputs: Sequence[Any], keywords: Scope, rest: Attributes | None, least_outputs: int
-    ) -> Sequence[Any]:
-        """Add a node to the graph, and return its outputs."""
+NodeMaker = Callable[[Operator, Sequence[Any], Mapping[str, Any], int], Sequence[Any]]
+"""Takes an operator, its inputs and keywords, and the fewest outputs needed. Adds the node, and returns its outputs."""
 
 
 class Interpreter:
@@ -54,8 +51,8 @@ class Interpreter:
         context = self._context
         context.budget.spend_steps()
         match node:
-            case ast.Name(name):
-                return scope[name] if name in scope else self._named(name)
+            case ast.Name():
+                return scope[node.id] if node.id in scope else self._named(node.id)
             case ast.Constant(value):
                 return value
             case ast.Call():
@@ -176,16 +173,27 @@ class Interpreter:
 
     def _node(self, node: ast.Call, scope: Scope, least_outputs: int) -> Sequence[Any]:
         name = dotted_name(node.func) or ""
-        chosen = self._known.get(name, Operator.named(name))
-        if self._make_node is None or chosen is None:
+        bound = self._known.get(name, name)
+        if self._make_node is None or bound is None:
             raise Undecided(f"no operator stands for {name!r} here")
-        inputs = self._items(node.args, scope)
-        keywords = {keyword.arg: self.evaluate(keyword.value, scope) for keyword in node.keywords if keyword.arg}
-        rest = next((self.evaluate(keyword.value, scope) for keyword in node.keywords if not keyword.arg), None)
-        if not isinstance(rest, Attributes | None):
-            raise Undecided(f"{show(rest)} is not a set of attributes")
-        made = chosen if isinstance(chosen, Operator) else Operator.named(name)
-        return self._make_node(made, inputs, keywords, rest, least_outputs)
+        operator = bound if isinstance(bound, Operator) else Operator.named(name)
+        return self._make_node(operator, self._items(node.args, scope), self._keywords(node, scope), least_outputs)
+
+    def _keywords(self, node: ast.Call, scope: Scope) -> dict[str, Any]:
+        """Return an operator's keywords, but for those that are None. One that is named overrides `**attrs`."""
+        if not node.keywords:
+            return {}
+        named: dict[str, Any] = {}
+        rest: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value, scope)
+            if keyword.arg:
+                named[keyword.arg] = value
+            elif isinstance(value, Attributes):
+                rest |= value.stated
+            elif value is not None:
+                raise Undecided(f"{show(value)} is not a set of attributes")
+        return {name: value for name, value in (rest | named).items() if value is not None}
 
 
 def _conjuncts(condition: ast.expr) -> list[ast.expr]:

@@ -12,7 +12,6 @@ import onnx_ir as ir
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.logic import same
 from onnxmill.rules.evaluating.values import Attributes, Axis, Undecided, as_list, as_tensor, plain
-from onnxmill.rules.schemas import Operator
 
 _WINDOWED = frozenset({"AveragePool", "Conv", "ConvInteger", "ConvTranspose", "LpPool", "MaxPool", "MaxUnpool"})
 _AXES_COUNT_IN_OUTPUT = frozenset({"ConcatFromSequence", "OneHot", "Unsqueeze"})
@@ -22,7 +21,7 @@ class NodeReader:
     def __init__(self, context: Context, node: ir.Node) -> None:
         self.context = context
         self.node = node
-        self.signature = context.signature(Operator(node.domain, node.op_type))
+        self.signature = context.signature_at(node)
 
     def position(self, name: str) -> int | None:
         """Return the place of the input that the keyword names at this opset, if it names one."""

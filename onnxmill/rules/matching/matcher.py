@@ -1,7 +1,7 @@
 """Finds the ways in which a pattern matches at a node, or the nearest that it came."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import is_used
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.interpreter import Interpreter
@@ -27,7 +28,6 @@ from onnxmill.rules.reading.patterns import (
     Literal,
     Outputs,
     Pattern,
-    Run,
     Star,
     Wildcard,
 )
@@ -49,30 +49,31 @@ class Matcher:
         self.context = context
         self.nearest: Miss | None = None
 
-    def matches(self, pattern: Pattern | Outputs, root: ir.Node) -> Iterator[State]:
+    def matches(self, pattern: Pattern | Outputs, root: ir.Node) -> Iterable[State]:
         start = State({})
         if isinstance(pattern, Outputs):
             return self.node(pattern.call, root, start)
         used = [output for output in root.outputs if is_used(output)]
         if len(used) > 1:
             self.miss(start, root, lambda: "several of its outputs are used: match them all, as in `*Split(x)`")
-        return self.one(pattern, used[0], root, start) if len(used) == 1 else iter(())
+        return self.one(pattern, used[0], root, start) if len(used) == 1 else ()
 
     def miss(self, state: State, node: ir.Node, reason: Reason, stage: int = 0) -> None:
         nearness = (stage, state.node_count, len(state.bound))
         if self.nearest is None or nearness > self.nearest.nearness:
             self.nearest = Miss(nearness, node, reason)
 
-    def one(self, pattern: Pattern, subject: Any, owner: ir.Node, state: State) -> Iterator[State]:
-        """Match an input or an attribute of `owner`."""
+    def one(self, pattern: Pattern, subject: Any, owner: ir.Node, state: State) -> Iterable[State]:
+        """Match an input or an attribute of `owner`. The commonest patterns answer at once, with a tuple."""
         self.context.budget.spend_steps()
+        if isinstance(pattern, Call):
+            return self._output(pattern, subject, state) if isinstance(subject, ir.Value) else ()
+        if isinstance(pattern, Capture) and pattern.inner is None:
+            return self.bind(pattern.name, subject, state) if subject is not None or pattern.optional else ()
+        return self._compound(pattern, subject, owner, state)
+
+    def _compound(self, pattern: Pattern, subject: Any, owner: ir.Node, state: State) -> Iterator[State]:
         match pattern:
-            case Capture(name, None, optional):
-                if subject is not None or optional:
-                    yield from self.bind(name, subject, state)
-            case Call():
-                if isinstance(subject, ir.Value) and (node := subject.producer()) is not None:
-                    yield from self._output(pattern, subject, node, state)
             case Capture(name, inner) if inner:
                 for inner_state in self.one(inner, subject, owner, state):
                     yield from self.bind(name, subject, inner_state)
@@ -89,44 +90,64 @@ class Matcher:
             case Wildcard():
                 yield state
 
-    def bind(self, name: str, value: Any, state: State) -> Iterator[State]:
+    def bind(self, name: str, value: Any, state: State) -> tuple[State, ...]:
         if name == "_":
-            yield state
-        elif name not in state.bound:
-            yield State(state.bound | {name: value}, state.nodes, state.node_count)
-        elif _is_proved(same, self.context, state.bound[name], value):
-            yield state
+            return (state,)
+        if name not in state.bound:
+            return (State({**state.bound, name: value}, state.nodes, state.node_count),)
+        return (state,) if _is_proved(same, self.context, state.bound[name], value) else ()
 
-    def slot(self, pattern: Pattern, subject: Any, label: str, owner: ir.Node, state: State) -> Iterator[State]:
-        """Match as `one` does, and note a miss if nothing fits."""
+    def slot(self, pattern: Pattern, subject: Any, label: int | str, owner: ir.Node, state: State) -> Iterator[State]:
+        """Match as `one` does, and note a miss if nothing fits. The label is an input's place or a keyword."""
         found = False
         for further in self.one(pattern, subject, owner, state):
             found = True
             yield further
         if not found:
-            self.miss(state, owner, lambda: f"{label} is {self._shown(subject)}, not {_wanted(pattern, state)}")
+            self.miss(state, owner, partial(self._say_mismatch, label, subject, pattern, state))
 
-    def node(self, call: Call, node: ir.Node, state: State) -> Iterator[State]:
-        if (operator := Operator(node.domain, node.op_type)) not in call.operators:
-            return
+    def node(self, call: Call, node: ir.Node, state: State) -> Iterable[State]:
+        if (node.domain, node.op_type) not in call.operators:
+            return ()
         state = State(state.bound, (node, state.nodes), state.node_count + 1)
-        for named in self.bind(call.operator_name or "_", operator, state):
-            inputs = _positional_inputs(call, node)
-            for further in self._inputs(call, node, inputs, named):
-                yield from self._attributes(call, node, len(inputs), further)
+        if call.operator_name:
+            if not (named := self.bind(call.operator_name, Operator(node.domain, node.op_type), state)):
+                return ()
+            (state,) = named
+        inputs = _positional_inputs(call, node)
+        states = self._inputs(call, node, inputs, state)
+        if not (call.keywords or call.rest_name or node.attributes or len(node.inputs) > len(inputs)):
+            return states
+        return (further for state in states for further in self._attributes(call, node, len(inputs), state))
 
-    def _output(self, call: Call, value: ir.Value, node: ir.Node, state: State) -> Iterator[State]:
-        if (node.domain, node.op_type) not in call.operators or value.index() != (call.output or 0):
-            return iter(())
-        if call.output is None and any(map(is_used, node.outputs[1:])):
+    def _output(self, call: Call, value: ir.Value, state: State) -> Iterable[State]:
+        if (node := value.producer()) is None or value.index() != (call.output or 0):
+            return ()
+        is_bare = call.output is None and (node.domain, node.op_type) in call.operators
+        if is_bare and any(map(is_used, node.outputs[1:])):
             self.context.counted_uses = True
             reached = state._replace(node_count=state.node_count + 1)
             self.miss(reached, node, lambda: "its other outputs are used: write `[0]` after the call to allow it")
-            return iter(())
+            return ()
         return self.node(call, node, state)
 
     def _inputs(self, call: Call, node: ir.Node, inputs: Sequence[ir.Value | None], state: State) -> Iterator[State]:
-        any_order = not node.domain and node.op_type in COMMUTATIVE and len(inputs) > 1
+        any_order = node.op_type in COMMUTATIVE and not node.domain and len(inputs) > 1
+        # Most calls have one or two inputs and no star, and need no search.
+        if len(call.singles) == len(call.inputs) == 1:
+            return self.slot(call.singles[0], inputs[0], 0, node, state)
+        if len(call.singles) == len(call.inputs) == 2:
+            return (
+                both
+                for first, second in (((0, 1), (1, 0)) if any_order else ((0, 1),))
+                for half in self.slot(call.singles[0], inputs[first], first, node, state)
+                for both in self.slot(call.singles[1], inputs[second], second, node, half)
+            )
+        return self._shared_inputs(call, node, inputs, any_order, state)
+
+    def _shared_inputs(
+        self, call: Call, node: ir.Node, inputs: Sequence[ir.Value | None], any_order: bool, state: State
+    ) -> Iterator[State]:
         sharing = Sharing(inputs, _Parts(self, inputs, node, of_inputs=True), self.context.budget, any_order=any_order)
         found = False
         for further in sharing.among(call.inputs, state):
@@ -136,12 +157,9 @@ class Matcher:
             self.miss(state, node, lambda: f"its {len(inputs)} input(s) do not fit the pattern")
 
     def _attributes(self, call: Call, node: ir.Node, positional: int, state: State) -> Iterator[State]:
-        if not (call.keywords or call.rest_name or node.attributes or len(node.inputs) > positional):
-            yield state
-            return
         reader = NodeReader(self.context, node)
         steps = [partial(self._keyword, name, pattern, reader) for name, pattern in call.keywords.items()]
-        yield from in_turn([*steps, partial(self._unlisted, call, reader, positional)], state)
+        return in_turn([*steps, partial(self._unlisted, call, reader, positional)], state)
 
     def _keyword(self, name: str, pattern: Pattern, reader: NodeReader, state: State) -> Iterator[State]:
         try:
@@ -195,10 +213,10 @@ class Matcher:
         except Undecided:
             return None
 
-    def _shown(self, subject: Any) -> str:
-        is_small = isinstance(subject, ir.Value) and self.context.facts.rank(subject) in (0, 1)
-        known = self.context.facts.constant(subject) if is_small else None
-        return show(subject if known is None else known)
+    def _say_mismatch(self, label: int | str, subject: Any, pattern: Pattern, state: State) -> str:
+        stored = stored_constant(subject, self.context.model) if isinstance(subject, ir.Value) else None
+        shown = show(stored.numpy() if stored is not None and len(stored.shape) <= 1 else subject)
+        return f"{label if isinstance(label, str) else f'input {label}'} is {shown}, not {_wanted(pattern, state)}"
 
 
 @dataclass(slots=True)
@@ -208,15 +226,15 @@ class _Parts:
     owner: ir.Node
     of_inputs: bool
 
-    def one(self, pattern: Pattern, index: int, state: State) -> Iterator[State]:
+    def one(self, pattern: Pattern, index: int, state: State) -> Iterable[State]:
         if self.of_inputs:
-            return self.matcher.slot(pattern, self.subjects[index], f"input {index}", self.owner, state)
+            return self.matcher.slot(pattern, self.subjects[index], index, self.owner, state)
         return self.matcher.one(pattern, self.subjects[index], self.owner, state)
 
-    def node(self, call: Call, node: ir.Node, state: State) -> Iterator[State]:
+    def node(self, call: Call, node: ir.Node, state: State) -> Iterable[State]:
         return self.matcher.node(call, node, state)
 
-    def bind(self, name: str, value: Any, state: State) -> Iterator[State]:
+    def bind(self, name: str, value: Any, state: State) -> Iterable[State]:
         return self.matcher.bind(name, value, state)
 
 
@@ -232,7 +250,7 @@ def _positional_inputs(call: Call, node: ir.Node) -> list[ir.Value | None]:
     inputs = list(node.inputs)
     while inputs and inputs[-1] is None:
         inputs.pop()
-    single = sum(not isinstance(item, Run) for item in call.inputs)
+    single = len(call.singles)
     inputs += [None] * (single - len(inputs))
     return inputs if single < len(call.inputs) else inputs[:single]
 

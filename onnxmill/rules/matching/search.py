@@ -1,14 +1,14 @@
 """Backtracking without recursion, since a node may have thousands of inputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 StateT = TypeVar("StateT")
 
 
-def in_turn(steps: Sequence[Callable[[StateT], Iterator[StateT]]], start: StateT) -> Iterator[StateT]:
+def in_turn(steps: Sequence[Callable[[StateT], Iterable[StateT]]], start: StateT) -> Iterator[StateT]:
     """Yield every state that taking each step, in order, can reach."""
-    stack = [iter((start,))]
+    stack: list[Iterator[StateT]] = [iter((start,))]
     while stack:
         state = next(stack[-1], None)
         if state is None:
@@ -16,7 +16,7 @@ def in_turn(steps: Sequence[Callable[[StateT], Iterator[StateT]]], start: StateT
         elif len(stack) > len(steps):
             yield state
         else:
-            stack.append(steps[len(stack) - 1](state))
+            stack.append(iter(steps[len(stack) - 1](state)))
 
 
 def repeatedly(step: Callable[[StateT], Iterator[StateT]], start: StateT) -> Iterator[StateT]:

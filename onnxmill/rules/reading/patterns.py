@@ -1,6 +1,7 @@
 """The parts that a `match` is made of."""
 
 import ast
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -56,6 +57,11 @@ class Call:
     """The `attrs` of `**attrs`."""
     output: int | None
     """The `i` of `Split(x)[i]`; None for a bare call."""
+
+    @functools.cached_property
+    def singles(self) -> list["Pattern"]:
+        """The inputs that stand for one value each."""
+        return [item for item in self.inputs if not isinstance(item, Run)]
 
 
 @dataclass(frozen=True)
