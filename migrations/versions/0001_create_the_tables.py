@@ -95,6 +95,7 @@ def upgrade() -> None:
         sa.Column("selection", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("destination", sa.Text(), nullable=False),
         sa.Column("destination_root", sa.Text(), nullable=False),
+        sa.Column("destination_template", sa.Text(), nullable=False),
         sa.Column("naming", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("pipeline_digest", sa.Text(), nullable=False),
         sa.Column("pipeline_name", sa.Text(), nullable=True),

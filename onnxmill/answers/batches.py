@@ -97,7 +97,7 @@ class FailureGroup(Answer):
     """The models that failed for one cause."""
 
     cause: str
-    """Such as `GridSample cannot go below opset 16`. What differs from model to model is written as `…`."""
+    """Such as `RegexFullMatch cannot go below opset 20`. What differs from model to model is written as `…`."""
     code: str
     step: str | None
     count: int

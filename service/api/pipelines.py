@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Path, Query, Response
+from pydantic import BeforeValidator
 
 from onnxmill.answers.base import Page
 from onnxmill.answers.pipelines import SavedPipeline
@@ -25,6 +26,11 @@ EXAMPLES: dict[str, Any] = {
 Name = Annotated[str, Path(pattern=NAME)]
 
 
+def _read_pipeline(body: object) -> Pipeline:
+    """A body that is not sent as JSON arrives as bytes, so a YAML file can be sent as it is."""
+    return Pipeline.from_text(body) if isinstance(body, bytes) else Pipeline.parse(body)
+
+
 @router.put(
     "/{name}",
     status_code=201,
@@ -32,12 +38,12 @@ Name = Annotated[str, Path(pattern=NAME)]
 )
 def save_pipeline(
     name: Name,
-    pipeline: Annotated[Pipeline, Body(openapi_examples=EXAMPLES)],
+    pipeline: Annotated[Pipeline, BeforeValidator(_read_pipeline), Body(openapi_examples=EXAMPLES)],
     service: TheService,
     permissions: Submitter,
     response: Response,
 ) -> SavedPipeline:
-    """Save a pipeline as the next version of a name. Earlier versions stay as they are."""
+    """Save a pipeline, in JSON or YAML, as the next version of a name. Earlier versions stay as they are."""
     with service.database.write() as connection:
         saved, is_new = saving.save_pipeline(connection, permissions, name, pipeline)
     response.status_code = 201 if is_new else 200

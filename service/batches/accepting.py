@@ -52,8 +52,9 @@ def check_batch(connection: Connection, permissions: Permissions, request: Batch
     check_callback(permissions.settings, request.callback_url)
     chosen = choose_pipeline(connection, request.pipeline)
     sample_uris(permissions, chosen.pipeline)
-    destination_text = request.destination or (permissions.results / batch_id).as_prefix
-    destination = Destination.parse(destination_text)
+    destination = Destination(permissions.results / batch_id)
+    if request.destination:
+        destination = Destination.parse(request.destination)
     permissions.check_write(destination.root)
     sources = _readable_sources(permissions, request.sources or [])
     root = Uri.parse(request.source) if request.source else _shared_folder(sources)
@@ -64,10 +65,11 @@ def check_batch(connection: Connection, permissions: Permissions, request: Batch
         plan = {}
     row: dict[str, object] = {
         "id": batch_id,
-        "source": root.as_prefix if root.segments else None,
+        "source": root.as_prefix if root.segments or request.source else None,
         "selection": request.model_dump(include=set(Selection.model_fields)),
-        "destination": destination_text,
+        "destination": request.destination or destination.root.as_prefix,
         "destination_root": str(destination.root),
+        "destination_template": destination.template,
         "naming": naming._asdict(),
         "pipeline_name": chosen.name,
         "options": request.job_options(),

@@ -28,7 +28,7 @@ class Naming(NamedTuple):
 class Destination:
     root: Uri
     """The folder that holds every result."""
-    template: str
+    template: str = "{path}"
     """A result's path from there."""
 
     @classmethod
@@ -47,19 +47,23 @@ class Destination:
 
     def place(self, path: str, naming: Naming) -> Uri:
         """Return the destination of the source at `path`, which starts from the prefix that is mirrored."""
-        source = PurePosixPath(path)
-        values = {
-            "path": str(source.with_name(result_name(self.root / source.name))),
-            "stem": source.stem.removesuffix(".tar"),
-            "model": naming.model or (source.parts[0] if len(source.parts) > 1 else source.stem),
-            "version": naming.version or "",
-        }
         if "{version}" in self.template and not naming.version:
             raise InvalidRequest(f"{path!r} has no version to put in the destination. Write a number for {{version}}.")
         try:
+            values = self._values(path, naming)
             return self.root / _PLACEHOLDER.sub(lambda found: values[found[1]], self.template)
         except ValueError as error:
             raise InvalidRequest(f"The destination of {path!r} cannot be used: {error}") from None
+
+    def _values(self, path: str, naming: Naming) -> dict[str, str]:
+        folders, slash, name = path.rpartition("/")
+        stem = PurePosixPath(name).stem.removesuffix(".tar")
+        return {
+            "path": folders + slash + result_name(self.root / name),
+            "stem": stem,
+            "model": naming.model or folders.partition("/")[0] or stem,
+            "version": naming.version or "",
+        }
 
     def could_hold(self, uri: Uri) -> bool:
         """Tell whether some source could have this destination."""

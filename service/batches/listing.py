@@ -47,12 +47,13 @@ def _folder_of(file: Uri, prefix: Uri) -> Uri:
 
 def _models_among(files: list[StoredFile], batch: BatchRecord, permissions: Permissions) -> Iterator[dict[str, object]]:
     prefix, selection, naming = Uri.parse(batch.source), Selection.parse(batch.selection), Naming(**batch.naming)
-    destinations = Destination.parse(batch.destination), Destination(results_root(permissions.settings), "{path}")
-    outputs = [place for place in destinations if place.root != prefix and place.root.within(prefix)]
+    destination = Destination(Uri.parse(batch.destination_root), batch.destination_template)
+    outputs = [destination, Destination(results_root(permissions.settings))]
+    outputs = [place for place in outputs if place.root != prefix and place.root.within(prefix)]
     for file in files:
         path = file.uri.relative_to(prefix)
         if selection.selects(path) and not any(place.could_hold(file.uri) for place in outputs):
-            place = destinations[0].place(path, Naming(naming.model, naming.version or file.version))
+            place = destination.place(path, Naming(naming.model, naming.version or file.version))
             yield {"batch_id": batch.id, "source": str(file.uri), "destination": str(place), "size": file.size}
 
 

@@ -22,6 +22,7 @@ batches = Table(
     Column("selection", Document, nullable=False),
     Column("destination", Text, nullable=False),
     Column("destination_root", Text, nullable=False),
+    Column("destination_template", Text, nullable=False),
     Column("naming", Document, nullable=False),
     Column("pipeline_digest", ForeignKey(pipeline_documents.c.digest), nullable=False),
     Column("pipeline_name", Text),
