@@ -1,0 +1,126 @@
+"""What the passes of one round share: the facts, the editor, and the edits that several of them make."""
+
+import functools
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import onnx
+import onnx_ir as ir
+
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, stored_constant
+from onnxmill.graph.origin import Origin, mark, origin_of
+from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, defined_values, graphs_within, is_used
+from onnxmill.shapes.analysis import analyze
+from onnxmill.simplifier.spilling import Spill, SpillingEditor
+
+MAX_TRACED_NODES = 32
+"""How far back from a node the passes look, which keeps their work linear."""
+
+
+@dataclass
+class Tally:
+    edits: Counter[str] = field(default_factory=Counter)
+    """By the name of the report's field."""
+    rules: Counter[str] = field(default_factory=Counter)
+
+    def total(self) -> int:
+        return self.edits.total() + self.rules.total()
+
+
+class Workbench:
+    def __init__(self, model: ir.Model, tally: Tally, spill: Spill) -> None:
+        self.model = model
+        self.tally = tally
+        # An annotation may be stale, and what is folded on its word cannot be taken back.
+        self.facts = analyze(model, trust_annotations=False, cautious=True)
+        self.editor = SpillingEditor(model, self.facts.add, spill)
+        owners: list[ir.Model | ir.Function] = [model, *model.functions.values()]
+        self.roots = [owner.graph for owner in owners]
+        self._owners = {graph: owner for owner in owners for graph in graphs_within(owner.graph)}
+
+    def opset(self, node: ir.Node) -> int:
+        return default_opset(self._owners[graph_of(node)]) or default_opset(self.model) or 1
+
+    def stored(self, value: ir.Value) -> ir.TensorProtocol | None:
+        return stored_constant(value, self.model)
+
+    def takes_initializers(self, graph: ir.Graph) -> bool:
+        is_function = isinstance(owner := self._owners[graph], ir.Function) and owner.graph is graph
+        return not is_function and self.model.ir_version >= FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+
+    def can_store(self, node: ir.Node, dtype: ir.DataType) -> bool:
+        """Say whether a constant of this type can stand beside the node. Until opset 9, Constant holds only floats."""
+        if self.takes_initializers(graph_of(node)) and not any(value.is_graph_output() for value in node.outputs):
+            return True
+        return f"tensor({dtype.name.lower()})" in _constant_types(self.opset(node))
+
+    def replace_by_constants(self, node: ir.Node, tensors: dict[ir.Value, ir.TensorProtocol], origin: Origin) -> None:
+        """Replace the node's outputs by these tensors, under the same names."""
+        builder, made = self.editor.at(node, origin), {}
+        for old, tensor in tensors.items():
+            if old.is_graph_output():  # not every runtime takes an initializer for an output
+                made[old] = builder.op("Constant", value=tensor)
+            else:
+                made[old] = self.editor.store(builder.graph, tensor, old.name or "", builder.origin)
+        builder.replace([made.get(old) for old in node.outputs])
+        for old, new in made.items():
+            new.name, new.doc_string = old.name, old.doc_string
+            new.metadata_props.update(old.metadata_props)
+            new.meta.update(old.meta)
+
+    @functools.cached_property
+    def value_name_counts(self) -> Counter[str | None]:
+        return Counter(value.name for graph in all_graphs(self.model) for value in defined_values(graph))
+
+    @functools.cached_property
+    def node_name_counts(self) -> Counter[str | None]:
+        return Counter(node.name for node in all_nodes(self.model))
+
+
+@functools.cache
+def _constant_types(opset: int) -> Collection[str]:
+    return frozenset(onnx.defs.get_schema("Constant", opset).type_constraints[0].allowed_type_strs)
+
+
+def graph_of(node: ir.Node) -> ir.Graph:
+    if node.graph is None:
+        raise ValueError(f"{node} is in no graph")
+    return node.graph
+
+
+def is_standard(node: ir.Node, *op_types: str) -> bool:
+    return not node.domain and node.op_type in op_types
+
+
+def used_outputs(node: ir.Node) -> list[ir.Value]:
+    return [value for value in node.outputs if is_used(value)]
+
+
+def mark_changed(node: ir.Node, origin: Origin) -> None:
+    if origin_of(node) is None:
+        mark(node, origin)
+
+
+class Freed(NamedTuple):
+    nodes: list[ir.Node]
+    values: list[ir.Value]
+    """What those nodes read, and nothing else does."""
+
+
+def freed_with(node: ir.Node, kept: Iterable[ir.Value] = ()) -> Freed:
+    """Return the node, and the nearest of what would be dead without it. The `kept` values are still needed."""
+    freed, needed = Freed([node], []), set(kept)
+    reads: Counter[ir.Value] = Counter()
+    for gone in freed.nodes:  # the list grows meanwhile
+        for value in filter(None, gone.inputs):
+            reads[value] += 1
+            # `uses()` would copy every use of a constant that thousands of nodes share.
+            if reads[value] < len(value._uses) or value.is_graph_output() or value in needed:
+                continue
+            freed.values.append(value)
+            producer = value.producer()
+            if producer is not None and len(freed.nodes) < MAX_TRACED_NODES and used_outputs(producer) == [value]:
+                freed.nodes.append(producer)
+    return freed
