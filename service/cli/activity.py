@@ -47,7 +47,7 @@ class Activity:
 def activity(doing: str) -> Iterator[Activity]:
     """Show the line until the block ends. Whatever a plug-in prints meanwhile stays off standard output."""
     progress = Progress(
-        SpinnerColumn("line", finished_text="|"),
+        SpinnerColumn(),
         BarColumn(bar_width=20),
         TimeElapsedColumn(),
         TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)),

@@ -67,18 +67,31 @@ def fields(rows: Iterable[tuple[str, Cell | None]]) -> Table:
     return table([whole(style="dim"), ""], [(label, value) for label, value in rows if value])
 
 
+def unbroken(items: Iterable[Cell]) -> Text:
+    """Return lines that are there to be copied: the terminal wraps them, so no break gets into them."""
+    result = lines(items)
+    result.no_wrap = True
+    return result
+
+
+def unbroken_fields(rows: Iterable[tuple[str, Cell | None]]) -> Text:
+    given = [(label, value) for label, value in rows if value]
+    width = max(len(label) for label, _ in given)
+    return unbroken(text((label.ljust(width), "dim"), "  ") + _as_text(value) for label, value in given)
+
+
 def show(*blocks: RenderableType | None) -> None:
     """Print blocks with an empty line between them."""
     output = console()
-    for index, block in enumerate(block for block in blocks if block is not None):
-        if index:
-            output.line()
-        output.print(block)
+    with output.capture() as captured:
+        for index, block in enumerate(block for block in blocks if block is not None):
+            output.line(1 if index else 0)
+            output.print(block, soft_wrap=isinstance(block, Text) and block.no_wrap is True)
+    typer.echo("\n".join(line.rstrip(" ") for line in captured.get().split("\n")), nl=False, color=True)
 
 
 def show_commands(heading: str, *commands: str) -> None:
-    """Print lines that are meant to be copied: the terminal wraps them, and no break gets into them."""
-    console().print(lines(["", heading, *(text("  ", (command, "cyan")) for command in commands)]), soft_wrap=True)
+    show(unbroken(["", heading, *(text("  ", (command, "cyan")) for command in commands)]))
 
 
 def print_json(document: object) -> None:

@@ -141,3 +141,29 @@ def test_inspect_looks_into_branches(cli):
     text = """g (bool c, float[n] x) => (float[n] y) {
         y = If (c) <then_branch = a () => (inner) { inner = Neg(x) }, else_branch = b () => (e) { e = Abs(x) }> }"""
     assert "inner float32 [n] Neg, in a sub-graph" in cli("inspect -s inner", write(parse(text), "if.onnx")).words
+
+
+def test_diff(cli):
+    cli("run pipeline.yaml activity.onnx -o out.onnx")
+    words = cli("diff activity.onnx out.onnx").words
+    for fact in [
+        "~ opset ai.onnx 11 -> 17",
+        "~ accel int16 [unk__0, unk__1, 3] -> int16 [batch, time, 3]",
+        "+ embedding float32 [batch, 4]",
+        "- logits Gemm(embedding, head_weights, head_bias)",
+        "~ energy ReduceSum(frames, axes=[2]) -> ReduceSum(frames, ",
+        "- head_weights float32 [4, 3]",
+        "~ frames undeclared -> float32 [batch, time, 4]",
+    ]:
+        assert fact in words
+    assert "and 7 more" in cli("diff activity.onnx out.onnx --limit 1").words
+    assert cli("diff activity.onnx out.onnx --json").json["same"] is False
+    assert cli("diff out.onnx out.onnx").out == "The models are the same.\n"
+
+
+def test_diff_of_weights(cli):
+    text = "g (float[2] x) => (float[2] y) <float[2] {0} = {{1, 2}}, float[2] b = {{3, {1}}}> {{ y = Sum(x, {0}, b) }}"
+    words = cli(
+        "diff", write(parse(text.format("a", 4)), "a.onnx"), write(parse(text.format("c", 4.5)), "b.onnx")
+    ).words
+    assert "the same values: a -> c" in words and "~ b float32 [2], values differ by at most 0.5" in words

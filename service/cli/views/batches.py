@@ -8,7 +8,7 @@ from rich.text import Text
 
 from onnxmill.answers.batches import Batch, BatchReport, BatchRow, FailureGroup
 from onnxmill.errors import listing
-from service.cli.terminal import fields, lines, numbers, paragraph, table, text, whole
+from service.cli.terminal import lines, numbers, paragraph, table, text, unbroken, unbroken_fields, whole
 from service.cli.views.jobs import STATE_STYLES, local_time, state
 from service.cli.views.wording import count, duration
 
@@ -17,6 +17,8 @@ MOST_SOURCES = 5
 
 
 def tally(batch: Batch) -> Text:
+    if batch.dry_run:
+        return text(f"{batch.total:,} found in a dry run")
     counts = {name: getattr(batch.counts, name) for name in ("succeeded", "failed", "cancelled", "running", "queued")}
     return Text(", ").join(text((f"{jobs:,} {name}", STATE_STYLES[name])) for name, jobs in counts.items() if jobs)
 
@@ -28,13 +30,13 @@ def batch_blocks(report: BatchReport) -> list[RenderableType | None]:
         ("Batch", text(batch.id, " ") + state(batch.state) + text(took)),
         ("Source", batch.source),
         ("Results", batch.destination),
-        ("Models", text(f"{batch.total:,} found; this was a dry run") if batch.dry_run else tally(batch)),
+        ("Models", tally(batch)),
         ("Verified", ", ".join(f"{jobs:,} {level}" for level, jobs in batch.levels if jobs)),
         ("Cached", count(batch.cached, "result") if batch.cached else None),
     ]
     return [
-        _plan(batch, report.rows) if batch.dry_run else None,
-        fields(about),
+        _plan(batch, report.rows) if batch.dry_run and report.rows else None,
+        unbroken_fields(about),
         _weaker_evidence(report.rows),
         _failures(batch, report.failures),
     ]
@@ -45,7 +47,8 @@ def _path(batch: Batch, source: str) -> str:
 
 
 def _plan(batch: Batch, rows: list[BatchRow]) -> Text:
-    return lines(text((_path(batch, row.source), "bold"), " -> ", row.destination) for row in rows)
+    places = [(_path(batch, row.source), row.destination.removeprefix(batch.destination)) for row in rows]
+    return unbroken(text((source, "bold"), " -> ", place.removeprefix("/")) for source, place in places)
 
 
 def _weaker_evidence(rows: list[BatchRow]) -> Table | None:

@@ -45,7 +45,7 @@ def _sides(change: Change[Any], describe: Callable[[Any], str]) -> str:
 
 
 def _tensor(change: Change[TensorSummary]) -> str:
-    return _sides(change, signature)
+    return _sides(change, lambda tensor: signature(tensor) if tensor.type or tensor.shape else "undeclared")
 
 
 def _node(change: NodeChange) -> str:
@@ -53,7 +53,7 @@ def _node(change: NodeChange) -> str:
 
     def call(node: NodeSummary) -> str:
         changed = [f"{name}={node.attributes[name]}" for name in attributes if name in node.attributes]
-        name = f" named {node.name!r}" if "name" in change.aspects else ""
+        name = f" named {node.name!r}" if change.aspects == ["name"] else ""
         outputs = f" making {', '.join(node.outputs)}" if "outputs" in change.aspects else ""
         return f"{node.operator}({', '.join([*node.inputs, *changed])}){name}{outputs}"
 

@@ -5,7 +5,7 @@ from rich.filesize import decimal
 
 from onnxmill.errors import listing
 from onnxmill.inspection import FoundTensor, Inspection
-from service.cli.terminal import Cell, fields, lines, text
+from service.cli.terminal import Cell, fields, text, unbroken
 from service.cli.views.wording import count, opsets, signature, tensor_lines
 
 
@@ -27,11 +27,10 @@ def inspection_blocks(model: Inspection) -> list[RenderableType]:
 
 
 def _found(tensors: list[FoundTensor]) -> list[RenderableType]:
-    """Names can be as wide as the terminal and are there to be copied, so they get no column to wrap in."""
     if not tensors:
         return [text("No tensor matches. Search for part of a name, a glob such as '*', or an operator.")]
     rows = [text((tensor.name, "bold"), "  ", signature(tensor), (f"  {_origin(tensor)}", "dim")) for tensor in tensors]
-    return [lines(rows), text((count(len(tensors), "tensor"), "dim"))]
+    return [unbroken(rows), text((count(len(tensors), "tensor"), "dim"))]
 
 
 def _origin(tensor: FoundTensor) -> str:

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from onnxmill.answers.jobs import Job
-from service.cli.terminal import fields, table, text, whole
+from service.cli.terminal import table, text, unbroken_fields, whole
 from service.cli.views.reports import level, report_blocks
 from service.cli.views.wording import duration
 
@@ -26,12 +26,13 @@ def job_blocks(job: Job) -> list[RenderableType | None]:
     about = [
         ("Job", text(job.id, " ") + job_state(job)),
         ("Batch", job.batch_id),
+        ("Pipeline", job.pipeline_name),
         ("Labels", ", ".join(f"{name}={value}" for name, value in job.labels.items())),
         ("Source", job.source),
         ("Result", job.result.uri if job.result else None),
         ("Digest", job.result.digest if job.result else None),
     ]
-    return [*(report_blocks(job.result.report) if job.result else []), fields(about)]
+    return [*(report_blocks(job.result.report) if job.result else []), unbroken_fields(about)]
 
 
 def job_state(job: Job) -> Text:

@@ -1,0 +1,69 @@
+"""The package, installed outside the checkout. It borrows this environment's dependencies, so nothing is downloaded."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.cli.demo import demo
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = ("onnxmill", "service", "workers", "migrations")
+OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
+
+
+def call(*command, cwd):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A repository of the working tree, so that what is not committed yet is tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    for name in PACKAGES:
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], ["commit", "--no-verify", "--message", "Test"]):
+        call(*git, *command, cwd=folder)
+    return folder
+
+
+def new_environment(folder):
+    """Return the Python of an environment that sees our dependencies, and not the checkout."""
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    # A folder named in a .pth file is searched, but its own .pth files, which point at the checkout, are not read.
+    (packages / "borrowed.pth").write_text("\n".join(path for path in sys.path if path.endswith("-packages")))
+    return folder / "bin" / "python", packages
+
+
+def files_of_packages(folder):
+    found = (path for name in PACKAGES for path in (folder / name).rglob("*") if path.is_file())
+    return {path.relative_to(folder) for path in found if "__pycache__" not in path.parts}
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_package_is_whole_and_runs_the_demo(repository, tmp_path, origin):
+    python, packages = new_environment(tmp_path / "environment")
+    requirement = f"git+{repository.as_uri()}"
+    if origin == "wheel":
+        call(python, "-m", "pip", "wheel", *OFFLINE, "--wheel-dir", "dist", repository, cwd=tmp_path)
+        (requirement,) = tmp_path.glob("dist/onnxmill-*.whl")
+    call(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", "--no-compile", requirement, cwd=tmp_path)
+    assert files_of_packages(packages) == files_of_packages(repository)
+    assert call(python, "-c", "import onnxmill; print(onnxmill.__file__)", cwd=tmp_path).startswith(str(packages))
+
+    project = tmp_path / "project"
+    for name in ("service", "workers", "migrations"):
+        (project / name).mkdir(parents=True)
+        (project / name / "__init__.py").write_text(f"raise SystemExit('the folder of the user, {name}, was imported')")
+    with demo([python.with_name("onnxmill")], project) as up:
+        assert "succeeded" in up.log and "numeric" in up.log
