@@ -7,14 +7,20 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Column, Connection, delete, func, select
 
 from service.access.callers import column_within, results_root, uploads_root
+from service.callbacks.tables import callbacks
 from service.database.connections import Database
 from service.jobs.tables import idempotency_keys, jobs, pipeline_documents
 from service.provenance.tables import provenance
 from service.settings import Settings
 from service.stores.registry import store_for
 from service.stores.uris import Uri
+from service.triggers.tables import deliveries
 
-EXPIRING_ROWS: tuple[Column[datetime], ...] = (idempotency_keys.c.created_at,)
+EXPIRING_ROWS: tuple[Column[datetime], ...] = (
+    idempotency_keys.c.created_at,
+    deliveries.c.received_at,
+    callbacks.c.due_at,
+)
 """The tables whose old rows go, each by the column that dates a row."""
 
 

@@ -59,6 +59,8 @@ def _unpack(
                     files.append(_write(members, member, folder, checkpoint))
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, UnicodeError) as error:
         raise InvalidModel(f"The source is not a whole .tar.gz archive: {error}. Pack it again.") from None
+    except (FileExistsError, IsADirectoryError, NotADirectoryError):
+        raise InvalidModel("The archive cannot be unpacked: it has a file and a folder of one name.") from None
     return files
 
 

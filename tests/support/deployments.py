@@ -29,8 +29,8 @@ class Deployment:
     `self.zoo` and write under `self.out`. As a context manager it starts the API and `workers` workers.
     """
 
-    def __init__(self, folder, servers=None, *, workers=1, concurrency=2, env=None, **settings):
-        self.folder, self.port, self.key = Path(folder), free_port(), secrets.token_hex(16)
+    def __init__(self, folder, servers=None, *, workers=1, concurrency=2, port=None, env=None, **settings):
+        self.folder, self.port, self.key = Path(folder), port or free_port(), secrets.token_hex(16)
         self.url, self.is_local = f"http://{HOST}:{self.port}", servers is None
         self.workers, self.api, self._initial_workers, self._concurrency = [], None, workers, concurrency
         self.folder.mkdir(parents=True, exist_ok=True)

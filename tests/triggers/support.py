@@ -1,15 +1,19 @@
-"""Loopback servers that stand where a callback's receiver and the hub would."""
+"""Loopback servers: a receiver of callbacks, a small hub, and MLflow."""
 
 import base64
+import hashlib
 import json
+import re
 import secrets
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
 
+import httpx
 from standardwebhooks import Webhook
 
-from tests.support.servers import HOST, eventually
+from tests.support.servers import HOST, ROOT, Server, answers, eventually, find_program
 
 SIGNING_SECRET = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
 CALLBACK_SETTINGS = {"callback_secret": SIGNING_SECRET, "allow_callbacks": HOST}
@@ -57,3 +61,69 @@ class Receiver:
         for headers, body in self.requests:
             Webhook(SIGNING_SECRET).verify(body, headers)
         return [json.loads(body) for _, body in self.requests]
+
+
+class Hub:
+    """The few routes of the hub that its client uses to read a repository. `commits` holds files by commit."""
+
+    def __init__(self):
+        self.commits, self.main = {}, None
+
+    def push(self, files):
+        self.main = secrets.token_hex(20)
+        self.commits[self.main] = files
+        return self.main
+
+    def __call__(self, request, _):
+        found = re.fullmatch(r"(?:/api/models)?/acme/ranker/(\w+)/([^/]+)/?(.*)", unquote(urlsplit(request.path).path))
+        if not found:
+            return 404, {"X-Error-Code": "RepoNotFound"}, b""
+        route, revision, path = found.groups()
+        commit = self.main if revision == "main" else revision
+        if (files := self.commits.get(commit)) is None:
+            return 404, {"X-Error-Code": "RevisionNotFound"}, b""
+        hashes = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
+        if route == "revision":
+            return 200, {}, json.dumps({"id": "acme/ranker", "sha": commit}).encode()
+        if route == "tree":
+            tree = [{"type": "file", "path": name, "size": len(files[name]), "oid": hashes[name]} for name in files]
+            return 200, {}, json.dumps([entry for entry in tree if entry["path"].startswith(path)]).encode()
+        if path not in files:
+            return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}, b""
+        return 200, {"X-Repo-Commit": commit, "ETag": f'"{hashes[path]}"'}, files[path]
+
+
+class Mlflow(Server):
+    """A real tracking server, from an environment of its own."""
+
+    def __init__(self):
+        super().__init__(find_program(str(ROOT / ".servers" / "mlflow" / "bin" / "mlflow"), "mlflow"))
+        self.url = f"http://{HOST}:{self.port}"
+        quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+        webhooks = {
+            "MLFLOW_WEBHOOK_ALLOWED_SCHEMES": "http",
+            "MLFLOW_WEBHOOK_ALLOW_PRIVATE_IPS": "true",
+            "MLFLOW_WEBHOOK_SECRET_ENCRYPTION_KEY": base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
+        }
+        arguments = ["--backend-store-uri", "sqlite:///mlflow.db", "--host", HOST, "--port", self.port, "--workers", 1]
+        self.configure("server", *arguments, env={**quiet, **webhooks, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
+
+    def is_ready(self):
+        return answers(f"{self.url}/health")
+
+    def call(self, route, method="POST", **arguments):
+        response = httpx.request(method, f"{self.url}/api/2.0/{route}", timeout=60, trust_env=False, **arguments)
+        assert response.is_success, response.text
+        return response.content and response.json()
+
+    def register(self, name, files):
+        """Log the files as a run's artifacts, and make them a new version."""
+        run = self.call("mlflow/runs/create", json={"experiment_id": "0"})["run"]["info"]
+        for path, content in files.items():
+            folder = run["artifact_uri"].removeprefix("mlflow-artifacts:/")
+            self.call(f"mlflow-artifacts/artifacts/{folder}/model/{path}", "PUT", content=content)
+        return self.add_version(name, f"runs:/{run['run_id']}/model", run_id=run["run_id"])
+
+    def add_version(self, name, source, **fields):
+        made = self.call("mlflow/model-versions/create", json={"name": name, "source": source, **fields})
+        return made["model_version"]["version"]

@@ -1,0 +1,219 @@
+"""From a real sender on loopback, through the API and a worker, to a result and a signed callback."""
+
+import io
+import tarfile
+
+import onnx_ir as ir
+import pytest
+from sqlalchemy import select
+
+from service.provenance.tables import provenance
+from tests.support.deployments import Deployment, unique
+from tests.support.job_models import INFER, relu, with_weights
+from tests.support.models import floats, run_model
+from tests.support.servers import HOST, S3Server, eventually, free_port
+from tests.triggers.support import CALLBACK_SETTINGS, Hub, Mlflow, serving
+from workers import archives
+
+SECRET = "the-senders-secret"
+RELU = ir.to_proto(relu()).SerializeToString()
+HUB = Hub()
+
+
+@pytest.fixture(scope="module")
+def mlflow():
+    with Mlflow() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def mill(postgres, redis_server, mlflow, tmp_path_factory):
+    """A deployment on a MinIO that sends its events to the trigger named `uploads`."""
+    port = free_port()
+    webhook = {"ENABLE": "on", "ENDPOINT": f"http://{HOST}:{port}/v1/hooks/uploads", "AUTH_TOKEN": SECRET}
+    sending = {f"MINIO_NOTIFY_WEBHOOK_{name}_PRIMARY": value for name, value in webhook.items()}
+    with S3Server("minio", env=sending) as minio, serving(HUB) as hub_url:
+        places = {"HF_ENDPOINT": hub_url, "MLFLOW_TRACKING_URI": mlflow.url}
+        folder = tmp_path_factory.mktemp("triggers")
+        mill = Deployment(folder, (postgres, redis_server, minio), port=port, env=places, **CALLBACK_SETTINGS)
+        mill.environment["ONNXMILL_ALLOW_READ"] += ",hf://acme,models:/"
+        with mill:
+            yield mill
+
+
+def put_trigger(mill, name, provider, **options):
+    trigger = {"provider": provider, "secret": SECRET, "pipeline": {"steps": INFER}, **options}
+    response = mill.http.put(f"/v1/triggers/{name}", json=trigger)
+    assert response.status_code == 200, response.text
+
+
+def deliveries(mill, name):
+    return mill.http.get(f"/v1/triggers/{name}/deliveries").json()["items"]
+
+
+def files_of(graph):
+    return {path.name: path.read_bytes() for path in graph.parent.iterdir()}
+
+
+def recorded_source(mill, job):
+    assert job["state"] == "succeeded", job["error"]
+    return mill.sql(select(provenance).where(provenance.c.job_id == job["id"]))[0]["source_uri"]
+
+
+def finished_batch(mill, batch_id):
+    return mill.http.get(f"/v1/batches/{batch_id}", params={"wait": 100}).json()
+
+
+def test_an_upload_to_minio_with_late_weights_and_then_a_rescan(mill, receiver, tmp_path):
+    watched = {"source": mill.root + "/zoo/in", "destination": mill.root + "/out/uploads", "callback_url": receiver.url}
+    put_trigger(mill, "uploads", "s3", **watched)
+    mill.put(RELU, "in/missed.onnx")
+    queue = {"QueueArn": "arn:minio:sqs::PRIMARY:webhook", "Events": ["s3:ObjectCreated:*"]}
+    mill.s3.client.put_bucket_notification_configuration(
+        Bucket=mill.root.removeprefix("s3://"), NotificationConfiguration={"QueueConfigurations": [queue]}
+    )
+    files = files_of(with_weights(tmp_path))
+    mill.put(files["model.onnx"], "in/a b+c/model.onnx")
+    job = {"id": eventually(lambda: deliveries(mill, "uploads"))[-1]["job_id"]}
+    eventually(lambda: "not there yet" in ((mill.job(job)["progress"] or {}).get("message") or ""))
+    mill.put(files["w.bin"], "in/a b+c/w.bin")
+
+    (callback,) = receiver.verified()
+    assert (callback["type"], callback["data"]["id"]) == ("job.succeeded", job["id"])
+    assert callback["data"]["result"]["uri"] == f"{mill.out}/uploads/a b+c/model.onnx"
+    assert run_model(mill.download(mill.job(job), tmp_path / "result"), {"x": floats(2, 64)})[0].shape == (2, 64)
+    eventually(lambda: mill.http.get(f"/v1/callbacks/{job['id']}").json()["items"][0]["state"] == "delivered")
+
+    batch = finished_batch(mill, mill.http.post("/v1/triggers/uploads/rescan").json()["id"])
+    assert (batch["counts"]["succeeded"], batch["cached"]) == (2, 1)
+    assert receiver.verified(2)[1]["type"] == "batch.succeeded"
+    assert [item["outcome"] for item in deliveries(mill, "uploads")].count("accepted") == 1
+    assert SECRET not in mill.logs()
+
+
+def test_an_upload_to_seaweedfs(mill, receiver):
+    """SeaweedFS only sends here. The job reads the same bucket and key from the deployment's own store."""
+    put_trigger(mill, "weed", "seaweedfs", callback_url=receiver.url)
+    source = mill.put(RELU, "weed/my model+v1.onnx")
+    weed = S3Server("weed")
+    (weed.folder / "notification.toml").write_text(
+        f'[notification.webhook]\nenabled = true\nendpoint = "{mill.url}/v1/hooks/weed"\nbearer_token = "{SECRET}"\n'
+    )
+    with weed:
+        bucket, _, key = source.removeprefix("s3://").partition("/")
+        weed.client.create_bucket(Bucket=bucket)
+        weed.client.put_object(Bucket=bucket, Key=key, Body=RELU)
+        (callback,) = receiver.verified()
+    assert (callback["type"], callback["data"]["source"]) == ("job.succeeded", source)
+
+
+def test_a_version_registered_in_mlflow(mill, mlflow, receiver, tmp_path):
+    template = f"{mill.out}/{{model}}/{{version}}/model.onnx"
+    put_trigger(mill, "registry", "mlflow", source="models:/fraud", destination=template, callback_url=receiver.url)
+    events = [{"entity": "MODEL_VERSION", "action": "CREATED"}]
+    webhook = {"name": "mill", "url": f"{mill.url}/v1/hooks/registry", "secret": SECRET, "events": events}
+    webhook_id = mlflow.call("mlflow/webhooks", json=webhook)["webhook"]["webhook_id"]
+    assert mlflow.call(f"mlflow/webhooks/{webhook_id}/test", json={})["result"]["success"]
+    mlflow.call("mlflow/registered-models/create", json={"name": "fraud"})
+    description = b"flavors:\n  onnx:\n    data: model.onnx\n"
+    mlflow.register("fraud", {**files_of(with_weights(tmp_path)), "MLmodel": description, "other.onnx": b""})
+
+    (callback,) = receiver.verified()
+    assert callback["type"] == "job.succeeded", callback
+    assert callback["data"]["result"]["uri"] == f"{mill.out}/fraud/1/model.onnx"
+    assert [item["outcome"] for item in deliveries(mill, "registry")] == ["accepted", "ignored"]
+
+    mlflow.call("mlflow/registered-models/alias", json={"name": "fraud", "alias": "champion", "version": "1"})
+    job = mill.run("models:/fraud@champion", INFER, copy=["MLmodel"])
+    assert recorded_source(mill, job) == "models:/fraud/1/model.onnx"
+    assert job["result"]["cached"] and job["result"]["files"][-1]["name"] == "MLmodel"
+    batch = finished_batch(mill, mill.http.post("/v1/triggers/registry/rescan").json()["id"])
+    assert (batch["state"], batch["cached"]) == ("succeeded", 1)
+    assert (
+        mill.names_under(f"{mill.out}/fraud/1")[0] == "model.onnx" and len(mill.names_under(f"{mill.out}/fraud")) == 3
+    )
+    assert mill.post_job("models:/fraud@nobody").json()["code"] == "source_not_found"
+
+
+def test_a_version_that_mlflow_keeps_in_s3_must_lie_under_an_allowed_prefix(mill, mlflow):
+    mlflow.call("mlflow/registered-models/create", json={"name": "kept"})
+    for place in (f"{mill.zoo}/kept", f"{mill.root}/private"):
+        mill.put(RELU, f"{place}/net.onnx")
+        mlflow.add_version("kept", place)
+    assert recorded_source(mill, mill.run("models:/kept/1", INFER)) == "models:/kept/1/net.onnx"
+    assert mill.run("models:/kept/2", INFER)["error"]["code"] == "forbidden"
+
+
+def test_a_push_to_the_hub_makes_one_batch_with_one_callback(mill, receiver, tmp_path):
+    files = {f"onnx/{name}": content for name, content in files_of(with_weights(tmp_path)).items()}
+    commit = HUB.push({**files, "small.onnx": RELU, "README.md": b"hello"})
+    job = mill.run("hf://acme/ranker@main/onnx/model.onnx", INFER)
+    assert recorded_source(mill, job) == f"hf://acme/ranker@{commit}/onnx/model.onnx"
+    for missing in ("hf://acme/ranker/none.onnx", "hf://acme/ranker@none/small.onnx", "hf://acme/none/small.onnx"):
+        assert mill.post_job(missing).json()["code"] == "source_not_found"
+    assert mill.post_job("hf://other/ranker/small.onnx").json()["code"] == "forbidden"
+
+    HUB.push({})  # main has moved on by the time of the delivery
+    put_trigger(mill, "hub", "huggingface", destination=f"{mill.out}/hub/{{model}}/{{path}}", callback_url=receiver.url)
+    push = {
+        "event": {"action": "update", "scope": "repo.content"},
+        "repo": {"type": "model", "name": "acme/ranker"},
+        "updatedRefs": [{"ref": "refs/heads/main", "newSha": commit}],
+    }
+    mill.client(None).post("/v1/hooks/hub", json=push, headers={"X-Webhook-Secret": SECRET}).raise_for_status()
+    (callback,) = receiver.verified()
+    assert (callback["type"], callback["data"]["counts"]["succeeded"]) == ("batch.succeeded", 2)
+    assert {"ranker/onnx/model.onnx", "ranker/small.onnx"} < set(mill.names_under(f"{mill.out}/hub"))
+
+
+def packed(files, **links):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w:gz") as archive:
+        for name, target in links.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            archive.addfile(link)
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return stream.getvalue()
+
+
+def test_a_packed_model_is_the_same_model_as_its_files(mill, tmp_path):
+    graph = with_weights(tmp_path, seed=5)
+    files = {f"./export/{name}": content for name, content in files_of(graph).items()}
+    source = mill.put(packed({**files, "./export/._model.onnx": b"mac", "code/serve.py": b""}), unique("model.tar.gz"))
+    first, again, plain = (mill.run(uri, INFER)["result"] for uri in (source, source, mill.put_folder(graph)))
+    assert first["uri"].endswith("/model.onnx") and not first["cached"] and again["cached"]
+    assert (first["source_digest"], first["digest"]) == (plain["source_digest"], plain["digest"])
+
+
+def test_a_failed_job_calls_back_with_its_cause(mill, receiver, tmp_path):
+    graph = files_of(with_weights(tmp_path))["model.onnx"]
+    source = mill.put(packed({"model.onnx": graph}, **{"w.bin": str(tmp_path / "w.bin")}), unique("model.tar.gz"))
+    mill.submit(source, INFER, callback_url=receiver.url)
+    (callback,) = receiver.verified()
+    assert callback["type"] == "job.failed" and "'w.bin' is missing" in callback["data"]["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "cause"),
+    [
+        (RELU, "invalid_model", "not a whole .tar.gz"),
+        (packed({"a.onnx": RELU})[:-30], "invalid_model", "not a whole .tar.gz"),
+        (packed({"../a.onnx": RELU}), "invalid_model", "leaves its folder"),
+        (packed({"a.onnx": RELU, "b.onnx": RELU}), "invalid_model", "a.onnx, b.onnx"),
+        (packed({"model.pt": b""}), "invalid_model", "no ONNX file"),
+        (packed({"a": b"", "a/b.onnx": RELU}), "invalid_model", "cannot be unpacked"),
+        (packed({"a" * 2**21: b""}), "invalid_model", "too long"),
+        (packed({"a.onnx": bytes(2**21)}), "limit_exceeded", "times its size"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_archive(tmp_path, monkeypatch, content, code, cause):
+    monkeypatch.setattr(archives, "FREE_BYTES", 2**20)
+    (tmp_path / "packed").write_bytes(content)
+    with pytest.raises(Exception, match=cause) as caught:
+        archives.unpack_model(tmp_path / "packed", tmp_path / "model", lambda size: None, lambda: None)
+    assert caught.value.code == code and not (tmp_path / "a.onnx").exists()
