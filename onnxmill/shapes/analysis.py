@@ -173,7 +173,7 @@ class Analysis:
         shape = self._engine.fact(value).innermost.shape
         if shape is None or (value.is_graph_input() and value.graph is self.model.graph):
             return shape
-        sizes = [None if size is None else self.resolve(size) for size in shape]
+        sizes = [self._engine.known.resolve(size) if isinstance(size, Expr) else size for size in shape]
         if value in self._shared:  # a name stands for one size in the whole model, not for one in each call
             sizes = [size if size is not None and self.is_resolved(size) else None for size in sizes]
         return tuple(sizes)

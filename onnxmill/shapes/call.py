@@ -77,11 +77,13 @@ class Call:
     def elements_or_opaque(self, index: int, most: int = MAX_ELEMENTS) -> Elements | None:
         """Like `elements`, but a small tensor of unknown contents gets some that all its readers share."""
         fact = self.fact(index)
-        if self.elements(index, most) is None and fact.shape is not None:
-            shape = static(self.shape(index))
-            if shape is not None and math.prod(shape) <= min(most, MAX_ELEMENTS):
-                fact.elements = np.array([Opaque() for _ in range(math.prod(shape))], object).reshape(shape)
-        return self.elements(index, most)
+        if (elements := self.elements(index, most)) is not None or fact.shape is None:
+            return elements
+        shape = static(fact.shape)  # not as resolved, which may hold only in this branch
+        if shape is None or not is_small(shape):
+            return None
+        fact.elements = np.array([Opaque() for _ in range(math.prod(shape))], object).reshape(shape)
+        return fact.elements
 
     def values(self, index: int, attribute: str | None = None, default: Any = _REQUIRED) -> list[Any]:
         """Return the elements of an input, or of the attribute that older opsets have in its place."""
@@ -152,7 +154,8 @@ def read_elements(fact: Fact, known: Knowledge, most: int = MAX_ELEMENTS) -> Ele
         fact.elements = (array.astype(int) if array.dtype == bool else array).astype(object)
     if fact.elements is None or fact.elements.size > most:
         return None
-    return map_elements(resolved, fact.elements) if fact.stored is None else fact.elements
+    settled = fact.stored is not None or all(type(element) is int for element in fact.elements.flat)
+    return fact.elements if settled else map_elements(resolved, fact.elements)
 
 
 def as_constant(elements: Elements | None, dtype: ir.DataType | None) -> npt.NDArray[Any] | None:
@@ -171,6 +174,12 @@ def is_followed(dtype: ir.DataType | None) -> bool:
 def static(sizes: Sequence[object]) -> tuple[int, ...] | None:
     """Return the sizes if all are integers."""
     return cast(tuple[int, ...], tuple(sizes)) if all(isinstance(size, int) for size in sizes) else None
+
+
+def is_small(shape: Sequence[object]) -> bool:
+    """Say whether the contents of a tensor of this shape are followed."""
+    sizes = static(shape)
+    return sizes is not None and min(sizes, default=0) >= 0 and math.prod(size or 1 for size in sizes) <= MAX_ELEMENTS
 
 
 def positive_axis(axis: int, rank: int) -> int:

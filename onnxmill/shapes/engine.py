@@ -29,6 +29,8 @@ MAX_VISITS_PER_NODE = 500
 NEWEST_REVIEWED_OPSET = 29
 """A later version of an operator may have changed its shapes, so it is left to onnx."""
 
+_RUN_THEIR_BODIES = ("If", "Loop", "Scan", "SequenceMap")
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -174,7 +176,7 @@ class Engine:
             with contextlib.suppress(Undecided, TooComplex):
                 result = rule(call)
                 outputs = result if isinstance(result, list) else [result]
-        if not outputs:
+        if not outputs or node.op_type not in _RUN_THEIR_BODIES:
             self._visit_blindly(call)
         if schema is not None:
             return self._completed(call, schema, outputs)
@@ -203,7 +205,7 @@ class Engine:
         facts = [*outputs[:count], *(Fact() for _ in range(count - len(outputs)))]
         for index, fact in enumerate(facts):
             if fact.dtype is None and fact.container is None:
-                facts[index] = dataclasses.replace(fact, dtype=standard.schema_dtype(call, schema, index))
+                fact.dtype = standard.schema_dtype(call, schema, index)
         if (len(outputs) >= count and all(f.dtype or f.container for f in facts)) or any(subgraphs(call.node)):
             return facts
         for index, inferred in enumerate(standard.infer_with_onnx(call, schema)):

@@ -5,6 +5,7 @@ Equal forms are equal objects, so most questions about sizes are a comparison or
 
 import keyword
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal, TypeAlias
@@ -29,8 +30,13 @@ class TooComplex(LimitExceeded):
 
 
 def is_plain_name(name: str) -> bool:
-    """Say whether the name can stand inside an expression, and be read back as one symbol."""
+    """Say whether Python reads the name as one symbol."""
     return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+
+
+def is_writable_name(name: str) -> bool:
+    """Say whether onnx-ir reads the name as one symbol inside an expression. It allows dots, which Paddle writes."""
+    return re.fullmatch(r"[^\W\d][\w.]*", name) is not None
 
 
 class Atom(str):
@@ -107,7 +113,7 @@ class Expr:
 
 
 def symbol(name: str) -> Expr:
-    return _atom(name if is_plain_name(name) else repr(name), "symbol", (), frozenset([name]))
+    return _atom(name if is_writable_name(name) else repr(name), "symbol", (), frozenset([name]))
 
 
 def compound(kind: Kind, operands: Iterable[Size]) -> Expr:

@@ -17,6 +17,7 @@ from onnxmill.shapes.expressions import (
     from_terms,
     symbol,
     symbols_of,
+    terms_of,
 )
 
 _MAX_REWRITES = 32
@@ -43,6 +44,8 @@ class Knowledge:
         self._names = Names([*self._age, "unk"])
         self._journal: list[tuple[dict[Any, Any], Any, Any]] = []
         self._solved: dict[Atom, Size] = _Journaled(self._journal)
+        self._synonyms: dict[Atom, Size] = _Journaled(self._journal)
+        """Equal forms that are no better, and so serve only to compare."""
         self._named: dict[Hashable, Expr] = _Journaled(self._journal)
         self._least: dict[Any, int] = _Journaled(self._journal)
         self.bounds = Bounds(self._least)
@@ -99,12 +102,12 @@ class Knowledge:
         """Return the one form that stands for all the sizes known to equal this one."""
         if isinstance(size, int) or not (self._solved or self._least):
             return size
-        return self._remembered(size, lambda: self._rewritten(size))
+        return self._remembered(size, lambda: self._rewritten(size, self._solved))
 
-    def _rewritten(self, size: Size) -> Size:
+    def _rewritten(self, size: Size, table: dict[Atom, Size]) -> Size:
         with contextlib.suppress(TooComplex, ZeroDivisionError):  # every form on the way is as true as the last
             for _ in range(_MAX_REWRITES):
-                new = sizes.replace_atoms(size, self._solved.get, self.bounds)
+                new = sizes.replace_atoms(size, table.get, self.bounds)
                 if new == size or len(str(new)) > 2 * MAX_SIZE_CHARACTERS:
                     break
                 size = new
@@ -118,7 +121,9 @@ class Knowledge:
         )
 
     def equal(self, left: Size, right: Size) -> bool:
-        return left == right or (self.at_most(left, right) and self.at_most(right, left))
+        if left == right or (self.at_most(left, right) and self.at_most(right, left)):
+            return True
+        return bool(self._synonyms) and self._rewritten(self.resolve(left) - self.resolve(right), self._synonyms) == 0
 
     def differ(self, left: Size, right: Size) -> bool:
         """Say whether the two are proved never to be equal."""
@@ -160,33 +165,36 @@ class Knowledge:
         if isinstance(gap, int):
             return True
         gap = gap // math.gcd(*gap.terms.values())
-        if solution := self._solve(gap):
-            atom, value = solution
-            low, high = self.bounds.interval(Expr({(atom,): 1}))
-            self._solved[atom] = value
-            if math.isfinite(low):
-                self.bounds.learn(value - int(low))
-            if math.isfinite(high):
-                self.bounds.learn(int(high) - value)
+        solutions = sorted(self._solutions(gap), key=lambda solution: self._dispensability(solution[0]), reverse=True)
+        if best := next((solution for solution in solutions if self._improves(*solution)), None):
+            self._eliminate(*best[:2])
         else:
             self.bounds.learn(gap)
             self.bounds.learn(-gap)
+            if synonym := next(
+                ((atom, size) for atom, size, exact in solutions if exact and atom not in str(size)), None
+            ):
+                self._synonyms[synonym[0]] = synonym[1]
         self._answers = {}
         return True
 
-    def _solve(self, gap: Size) -> tuple[Atom, Size] | None:
-        """Pick the atom that `gap = 0` best does away with, and return it with its value."""
-        if isinstance(gap, int):
-            return None
-        candidates = []
-        for monomial, coefficient in gap.terms.items():
-            if len(monomial) != 1:
-                continue
-            (atom,) = monomial
-            value = from_terms({**gap.terms, monomial: 0}) // -coefficient
-            if self._improves(atom, value, exact=abs(coefficient) == 1):
-                candidates.append((self._newest(atom.symbols), atom.kind == "symbol", len(atom), atom, value))
-        return max(candidates)[3:] if candidates else None
+    def _solutions(self, gap: Size) -> Iterator[tuple[Atom, Size, bool]]:
+        """Solve `gap = 0` for each atom that is a term of its own, and say whether that took no division."""
+        terms = terms_of(gap)
+        for monomial, coefficient in terms.items():
+            if len(monomial) == 1:
+                yield monomial[0], from_terms({**terms, monomial: 0}) // -coefficient, abs(coefficient) == 1
+
+    def _dispensability(self, atom: Atom) -> tuple[int, bool, int, Atom]:
+        return self._newest(atom.symbols), atom.kind == "symbol", len(atom), atom
+
+    def _eliminate(self, atom: Atom, value: Size) -> None:
+        low, high = self.bounds.interval(Expr({(atom,): 1}))
+        self._solved[atom] = value
+        if math.isfinite(low):
+            self.bounds.learn(value - int(low))
+        if math.isfinite(high):
+            self.bounds.learn(int(high) - value)
 
     def _improves(self, atom: Atom, value: Size, exact: bool) -> bool:
         newest, rest = self._newest(atom.symbols), symbols_of(value)

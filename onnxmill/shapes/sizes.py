@@ -15,6 +15,7 @@ from onnxmill.shapes.expressions import (
     TooComplex,
     compound,
     is_plain_name,
+    is_writable_name,
     operands_of,
     product,
     symbol,
@@ -119,8 +120,9 @@ def format_size(size: Size, axis_names: Collection[str] = ()) -> int | str:
         return size
     if size.name is not None:
         return size.name
-    if not all(map(is_plain_name, size.symbols)):
-        size = substitute(size, {name: symbol(alias) for name, alias in aliases({*axis_names, *size.symbols}).items()})
+    if awkward := [name for name in size.symbols if not is_writable_name(name)]:
+        known = aliases({*axis_names, *size.symbols})
+        size = substitute(size, {name: symbol(known[name]) for name in awkward})
     text = str(size)
     while text in axis_names:  # an input axis that is named `past + 1` need not have that size
         text = f"({text})"

@@ -74,6 +74,15 @@ def test_a_branch_proves_things_only_inside_itself():
     assert [found[name] for name in ("inner", "b", "y", "after")] == ["[4]", "[n]", "[unk_1]", "[n]"]
 
 
+def test_a_branch_that_finds_a_tensor_empty_does_not_make_it_a_constant():
+    model = parse("""g (bool c, int64[n] x, int64[0] none) => (int64[] y) {
+        y = If (c) <
+            then_branch = t () => (int64[] a) { dot = MatMul (x, none) same = Identity (x) a = Add (same, dot) },
+            else_branch = e () => (int64[] b) { b = Neg (x) }>
+    }""")
+    assert analyze(model).constant(model.graph.inputs[1]) is None
+
+
 def test_a_branch_that_is_never_taken_does_not_make_the_model_unloadable():
     text = """g (float[n,3] x) => (float[?,?] y) <int64[1] one = {1}, int64[1] rest = {-1}> {
         rows = Shape <end = 1> (x)

@@ -56,6 +56,20 @@ def test_an_output_may_be_named_after_an_input_axis_that_the_graph_does_not_tie_
     assert not onnxmill.infer_shapes(model, policy="strict").changed
 
 
+def test_an_annotation_that_a_skip_connection_makes_true_is_not_stale():
+    model = parse("""g (float[1,1,h] x) => (float[?,?,?] y)
+        <float[3] twice = {1,1,2}, float["ceiling(h/2)*ceiling(h/2)"] square> {
+        down = MaxPool <kernel_shape = [1], strides = [2]> (x)
+        half = MaxPool <kernel_shape = [1], strides = [2]> (down)
+        up = Resize (half, "", twice)
+        y = Concat <axis = 1> (up, down)
+        side = Shape <start = 2> (up)
+        area = Mul (side, side)
+        square = ConstantOfShape (area)
+    }""")
+    assert not onnxmill.infer_shapes(model, policy="strict").replaced
+
+
 def test_a_graph_that_cannot_run_is_a_warning_or_under_strict_an_error():
     text = "g (float[n,3] x, float[4,2] w) => (float[?,?] y) { y = MatMul (x, w) }"
     assert "3 and 4" in onnxmill.infer_shapes(parse(text)).warnings[0]

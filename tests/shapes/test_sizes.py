@@ -90,5 +90,12 @@ def test_an_input_axis_is_one_symbol_whatever_it_looks_like():
     assert format_size(a + 1, axes) == "(a + 1)"
 
 
+def test_a_dotted_name_stands_in_an_expression_as_it_is():
+    name = "p2o.DynamicDimension.1"
+    text = format_size(symbol(name) // 2, [name])
+    assert ir.SymbolicDim(text).evaluate({name: 9}) == 4
+    assert parse_size(text, [name]) == symbol(name) // 2
+
+
 def test_substitution_is_all_at_once():
     assert substitute(2 * a + b // 3, {"a": b, "b": a}) == 2 * b + a // 3

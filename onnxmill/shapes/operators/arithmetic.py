@@ -1,14 +1,13 @@
 """Operators that work element by element, or otherwise keep their input's shape."""
 
 import functools
-import math
 from collections.abc import Callable
 
 import onnx_ir as ir
 
 from onnxmill.shapes import scalars
-from onnxmill.shapes.call import Call, is_followed, static
-from onnxmill.shapes.facts import MAX_ELEMENTS, Element, Fact, Opaque, Shape, map_elements, tensor
+from onnxmill.shapes.call import Call, is_followed, is_small
+from onnxmill.shapes.facts import Element, Fact, Opaque, Shape, map_elements, tensor
 from onnxmill.shapes.registry import rule
 
 _FIRST_OPSET_WITH_NUMPY_BROADCASTING = 7
@@ -49,8 +48,7 @@ def _broadcast_shape(call: Call) -> Shape:
 
 def _elementwise(call: Call, function: Callable[..., Element], dtype: ir.DataType | None = None) -> Fact:
     shape = _broadcast_shape(call)
-    sizes = static(shape)
-    if sizes is None or math.prod(sizes) > MAX_ELEMENTS or "axis" in call.attributes:
+    if not is_small(shape) or "axis" in call.attributes:
         return tensor(shape, dtype)
     if all(call.elements(index) is None for index in call.given):
         return tensor(shape, dtype)

@@ -108,8 +108,8 @@ def _final_state(call: Call, turn: _Turn, initial: Fact, before: Fact, after: Fa
 
 
 def _stacked(call: Call, turn: _Turn, item: Fact, turns: Size, axis: int = 0) -> Fact:
-    # After no turn at all, onnxruntime goes by the body's annotation, with 0 for every size that is not static.
-    ran = call.known.at_most(1, turns)
+    # After a Loop of no turns, onnxruntime goes by the body's annotation, with 0 for every size that is not static.
+    ran = call.node.op_type == "Scan" or call.known.at_most(1, turns)
     if item.shape is None or (turn.clashed and not ran):
         return tensor(None, item.dtype)
     shape = list(

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from onnxmill.shapes.call import Call, Undecided, positive_axis, replaced, static
+from onnxmill.shapes.call import Call, Undecided, is_small, positive_axis, replaced, static
 from onnxmill.shapes.expressions import Expr, Size, product, total
-from onnxmill.shapes.facts import MAX_ELEMENTS, Elements, Fact, PartialShape, Shape, tensor
+from onnxmill.shapes.facts import Elements, Fact, PartialShape, Shape, tensor
 from onnxmill.shapes.registry import rule
 
 
 def moved(call: Call, shape: PartialShape, move: Callable[[Elements], Any] | None = None) -> Fact:
     """Describe an output that holds the first input's elements: moved by `move`, or else in the same order."""
     sizes = static(shape)
-    if sizes is None or min(sizes, default=0) < 0 or math.prod(sizes) > MAX_ELEMENTS or not call.has_shape(0):
+    if sizes is None or not is_small(sizes) or not call.has_shape(0):
         return tensor(shape)
     if (elements := call.elements_or_opaque(0)) is None:
         return tensor(shape)
@@ -136,7 +136,7 @@ def concatenated(call: Call, indices: Sequence[int]) -> PartialShape:
 def concat(call: Call) -> Fact:
     shape, axis = concatenated(call, call.given), call.attribute("axis", 1)
     sizes = static(shape)
-    if sizes is None or math.prod(sizes) > MAX_ELEMENTS:
+    if sizes is None or not is_small(sizes):
         return tensor(shape)
     parts = [part for index in call.given if (part := call.elements_or_opaque(index)) is not None]
     fitting = [

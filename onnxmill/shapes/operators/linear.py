@@ -77,6 +77,21 @@ def attention(call: Call) -> list[Fact]:
     ]
 
 
+@rule("FlexAttention", domain="ai.onnx.preview")
+def flex_attention(call: Call) -> Fact:
+    return tensor([*call.shape_of_rank(0, 4)[:3], call.shape_of_rank(2, 4)[3]])
+
+
+@rule("LinearAttention")
+def linear_attention(call: Call) -> list[Fact]:
+    batch, tokens, queries = call.shape_of_rank(0, 3)
+    heads, own_heads = call.attribute("q_num_heads"), call.attribute("v_num_heads", 0)
+    value_heads = own_heads or call.attribute("kv_num_heads")
+    state = [value_heads, queries // heads, call.shape_of_rank(2, 3)[2] // value_heads]
+    output = [batch, tokens, (own_heads or heads) * state[2]]
+    return [tensor(output), tensor([batch, *state]), tensor([batch, tokens, *state])]
+
+
 def recurrent_outputs(call: Call, hidden: Size, dtype: ir.DataType | None = None) -> list[Fact]:
     first, second, _ = call.shape_of_rank(0, 3)
     directions = 2 if call.attribute("direction", "") == "bidirectional" else 1

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.shapes import scalars
-from onnxmill.shapes.call import Call, Undecided, is_followed, positive_axis, static
+from onnxmill.shapes.call import Call, Undecided, is_followed, is_small, positive_axis, static
 from onnxmill.shapes.expressions import Expr, Size, product
 from onnxmill.shapes.facts import MAX_ELEMENTS, Element, Fact, Opaque, of_stored, tensor
 from onnxmill.shapes.registry import rule
@@ -42,7 +42,7 @@ def constant_of_shape(call: Call) -> Fact:
     fill = call.attribute("value", None)
     dtype = ir.DataType.FLOAT if fill is None else fill.dtype
     sizes = static(shape)
-    if sizes is None or min(sizes, default=0) < 0 or math.prod(sizes) > MAX_ELEMENTS or not is_followed(dtype):
+    if sizes is None or not is_small(sizes) or not is_followed(dtype):
         return tensor(shape, dtype)
     value = 0.0 if fill is None else fill.numpy().item()
     return tensor(shape, dtype, np.full(sizes, int(value) if isinstance(value, bool) else value, object))

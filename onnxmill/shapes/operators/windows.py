@@ -59,6 +59,12 @@ def quantized_conv(call: Call) -> Fact:
     return tensor(convolved(call, *_image_and_weights(call, 3)))
 
 
+@rule("CausalConvWithState")
+def causal_conv(call: Call) -> list[Fact]:
+    shape, kernel = call.shape_of_rank(0, 3), call.shape_of_rank(1, 3)[2]
+    return [tensor(shape), tensor([*shape[:2], (kernel - 1) * call.attribute("dilation", 1)])]
+
+
 @rule("ConvTranspose")
 def conv_transpose(call: Call) -> Fact:
     (batch, _, *space), (_, group_filters, *kernel) = _image_and_weights(call, 1)
