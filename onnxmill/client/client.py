@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -25,6 +26,8 @@ LONG_POLL_SECONDS = 30
 PROGRESS_POLL_SECONDS = 0.5
 
 Work = TypeVar("Work", Job, Batch)
+
+_DIGEST = re.compile(r"sha256:.*|[0-9a-f]{64}")
 
 
 class Client:
@@ -139,7 +142,7 @@ class Client:
 
     def lineage(self, model: Location, /) -> Lineage:
         """Return the jobs that led to a model, and those that followed. `model` is a digest, or a local file."""
-        digest = model if isinstance(model, str) and model.startswith("sha256:") else digest_of(Path(model))
+        digest = model if isinstance(model, str) and _DIGEST.fullmatch(model) else digest_of(Path(model))
         return self._connection.ask(Lineage, "GET", f"{_route('models', digest)}/lineage")
 
     @overload

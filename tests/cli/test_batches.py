@@ -107,7 +107,7 @@ def test_lineage_finds_a_renamed_file_by_all_its_bytes(cli, tmp_path):
     lineage = cli("lineage a/renamed.onnx --json").json
     assert lineage == cli("lineage --json", first["result"]["digest"]).json
     assert lineage["ancestors"][0]["job_id"] == first["id"] and lineage["descendants"][0]["job_id"] == second["id"]
-    shown = cli("lineage", second["result"]["digest"]).words
+    shown = cli("lineage", second["result"]["digest"].removeprefix("sha256:")).words
     assert (
         shown.index(first["id"]) < shown.index("by 1 later job") < shown.index(second["id"]) < shown.index("> sha256")
     )

@@ -107,7 +107,7 @@ def test_rewrite_says_why_a_rule_did_not_fire(cli):
     assert "no_match" in cli(line, "--require-match", status=1).err
 
 
-@pytest.mark.parametrize("command", ["rewrite --pack cleanup"])
+@pytest.mark.parametrize("command", ["rewrite --pack cleanup", "simplify"])
 def test_cleaning_up(cli, command):
     write(parse("g (float[2, 3] x) => (float[2, 3] y) { a = Identity(x) b = Identity(a) y = Abs(b) }"), "in.onnx")
     assert "Nodes 3 -> 1" in cli(f"{command} in.onnx -o out.onnx").words
