@@ -27,10 +27,11 @@ def inline_if(bench: Workbench, node: ir.Node) -> list[ir.Node] | None:
     branch.remove(moved)
     builder.graph.insert_before(node, moved)
     builder.nodes += moved  # so that the branch's results take the names of the If's outputs
-    doc_strings = [inner.doc_string for inner in moved]
+    descriptions = [(inner, inner.doc_string, dict(inner.metadata_props)) for inner in moved]
     builder.replace([weights.get(value, value) for value in results])
-    for inner, doc_string in zip(moved, doc_strings, strict=True):
+    for inner, doc_string, metadata in descriptions:  # their own outweigh those that they took from the If
         inner.doc_string = doc_string or inner.doc_string
+        inner.metadata_props.update(metadata)
     remove_unused(weights.values())
     bench.tally.edits["inlined_branches"] += 1
     return moved
@@ -51,9 +52,9 @@ def fragile_values(bench: Workbench) -> set[ir.Value]:
 
 
 def _taken_branch(bench: Workbench, node: ir.Node) -> ir.Graph | None:
-    if not is_standard(node, "If") or len(list(subgraphs(node))) != 2 or node.inputs[0] is None:
+    if not is_standard(node, "If") or len(list(subgraphs(node))) != 2 or len(node.inputs) != 1:
         return None
-    truth = bench.facts.elements(node.inputs[0])
+    truth = node.inputs[0] and bench.facts.elements(node.inputs[0])
     if truth is None or truth.size != 1 or not isinstance(truth.item(), int):
         return None
     branch = node.attributes["then_branch" if truth.item() else "else_branch"].as_graph()

@@ -20,7 +20,7 @@ _STARTS, _ENDS, _AXES, _STEPS = 1, 2, 3, 4
 
 
 def settle_operands(bench: Workbench, node: ir.Node) -> None:
-    if not is_standard(node, "Reshape", "Expand", "Slice") or (data := node.inputs[0]) is None:
+    if not is_standard(node, "Reshape", "Expand", "Slice") or (data := _input(node, 0)) is None:
         return
     for index in (_STARTS, _ENDS) if node.op_type == "Slice" else (1,):
         operand = _input(node, index)

@@ -14,9 +14,9 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.graph.contents import attribute_key
-from onnxmill.graph.evaluation import is_random
+from onnxmill.graph.evaluation import can_evaluate
 from onnxmill.graph.origin import Origin
-from onnxmill.graph.walk import is_used, subgraphs
+from onnxmill.graph.walk import is_used
 from onnxmill.shapes.sizes import Expr
 from onnxmill.simplifier.folding import QUANTIZATION_PAIR
 from onnxmill.simplifier.workbench import Workbench, freed_with, is_standard
@@ -62,11 +62,9 @@ class Reuse:
                 self._vectors[size] = (*alive[1 - _RECENT_VECTORS :], node.outputs[0])
 
     def _is_repeatable(self, node: ir.Node) -> bool:
-        if any(True for _ in subgraphs(node)):
-            return False
         if (function := self._bench.model.functions.get(node.op_identifier())) is not None:
             return self._is_repeatable_function(function)
-        return not node.domain and not is_random(node) and node.op_type != "Dropout"
+        return can_evaluate(node, self._bench.opset(node)) and node.op_type != "Dropout"
 
     def _sizes(self, node: ir.Node) -> np.ndarray | None:
         if len(node.outputs) != 1 or self._bench.facts.dtype(node.outputs[0]) not in _SIZE_TYPES:
