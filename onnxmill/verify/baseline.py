@@ -61,7 +61,11 @@ def _search(scope: Scope, result: Scope, leg: Leg, given: Given) -> Baseline:
         return outputs
 
     search = Search(scope, layout, given, run)
-    trials = search.trials()
+    try:
+        trials = search.trials()
+    finally:
+        if session is not None:
+            session.close()
     return Baseline(scope, layout, trials, search.is_informative(trials), [])
 
 

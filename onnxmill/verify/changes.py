@@ -91,15 +91,15 @@ class Changes:
                 self._claim(old, new)
 
     @cached_property
-    def redeclared(self) -> list[str]:
+    def redeclared(self) -> dict[str, None]:
         """The values of which the result says more than the source did, or something else."""
         unsaid = onnx.TypeProto()
-        return [
-            name
+        return {
+            name: None
             for name, kind in self.result.declared.items()
             if name in self._live and name in self.result.varying and declared_dims(kind) is not None
             if kind != self.source.declared.get(name, unsaid)
-        ]
+        }
 
     def within(self) -> Iterator["Changes"]:
         yield self

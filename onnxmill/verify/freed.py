@@ -14,6 +14,7 @@ from onnxmill.verify.inputs.given import Given
 from onnxmill.verify.inputs.search import Trial
 from onnxmill.verify.protos import declared_dims, nodes_within
 from onnxmill.verify.randomness import draws_random
+from onnxmill.verify.rounding import DIRECTIONS, nudged, slack
 from onnxmill.verify.runtime import RunFailed, Session, Values
 from onnxmill.verify.scope import Scope
 
@@ -90,11 +91,17 @@ class FreedAxes:
         for name, got in outputs.items() if not draws_random(self._result.nodes) else ():
             want = _joined([row[name] for row in alone], got, self._tolerance)
             found = None if want is None else difference(got, want, self._tolerance)
-            if found is not None and not found.is_tolerated:
+            if found and not found.is_tolerated and not agree(got, want, self._tolerance, self._noise(feed, name, got)):
                 text = found.text.replace("the source's", "what the rows give alone")
                 problem = f"With several rows along {axis!r}, the output {name!r} {text}."
                 raise failure(problem, self._culprit, summary, tensor=name, axis=axis, **found.facts)
         return Trial(summary, feed, outputs)
+
+    def _noise(self, feed: Values, name: str, output: Any) -> float:
+        """Kernels round differently at another batch size. Return how much the model can make of that."""
+        random = np.random.default_rng(0)
+        feeds = ({key: nudged(value, direction, random) for key, value in feed.items()} for direction in DIRECTIONS[:3])
+        return float(np.max(slack(output, (self._session.run(moved)[name] for moved in feeds)), initial=0))
 
     def _rows(self, base: list[Trial], places: Places) -> Iterator[Values]:
         """Yield feeds of one shape that differ only in the inputs that have the axis."""

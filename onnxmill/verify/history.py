@@ -23,10 +23,20 @@ class Culprit(NamedTuple):
     step: str
     position: int
     origin: Origin | None = None
+    rival: str | None = None
+    """Another step that changed the same value, and is less likely to be at fault."""
 
     def __str__(self) -> str:
         step = f"step {self.position + 1} ({self.step})"
-        return f"{self.origin.label} in {step}" if self.origin else step
+        named = f"{self.origin.label} in {step}" if self.origin else step
+        return f"{named}, or else {self.rival}" if self.rival else named
+
+    def after(self, earlier: "Culprit | None") -> "Culprit":
+        """Suspect a user's rule before any other step, and otherwise the later one."""
+        if earlier is None:
+            return self
+        first, second = (earlier, self) if earlier.step == "rewrite" != self.step else (self, earlier)
+        return first._replace(rival=str(second._replace(rival=None)))
 
 
 @dataclass
@@ -41,7 +51,7 @@ class Leg:
     steps: list[Culprit] = field(default_factory=list)
     """The steps that changed anything."""
     culprits: dict[str, Culprit] = field(default_factory=dict)
-    """The last step to make, change or remove each value."""
+    """The step that made, changed or removed each value."""
     rewired: dict[str, Culprit] = field(default_factory=dict)
     """The last step to give other inputs to each value's node."""
     input_dims: dict[str, Dims] = field(default_factory=dict)
@@ -147,7 +157,7 @@ class History:
         for key, new in after.items():
             name, old = key[0], before.get(key, _NO_STATE)
             if old is _NO_STATE or new.node is not old.node or new.origin != old.origin:
-                leg.culprits[name] = step._replace(origin=new.origin)
+                leg.culprits[name] = step._replace(origin=new.origin).after(leg.culprits.get(name))
             elif new.inputs != old.inputs:
                 leg.rewired[name] = step
         self._states = after

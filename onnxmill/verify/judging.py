@@ -15,7 +15,7 @@ from onnxmill.verify.declarations import false_declaration
 from onnxmill.verify.failure import failure
 from onnxmill.verify.frames import Frame, Iterations, Types, branch_frames
 from onnxmill.verify.parts import Part
-from onnxmill.verify.rounding import rounding_slack
+from onnxmill.verify.rounding import region_slack
 from onnxmill.verify.runtime import RunFailed, Values
 from onnxmill.verify.stages import STAGE_BYTES, Stages
 
@@ -126,7 +126,7 @@ class Judge:
             may_be_rounding = self._tolerance.is_default and found.absolute is not None
             if not (
                 may_be_rounding
-                and agree(got, want, self._tolerance, rounding_slack(changes, region, frame.values, types))
+                and agree(got, want, self._tolerance, region_slack(changes, region, frame.values, types))
             ):
                 raise _mismatch(region, found.text, frame, found.facts)
         self._ran.add(region)
@@ -144,8 +144,7 @@ class _RegionRunner:
             nodes.append(onnx.NodeProto())
             nodes[-1].CopyFrom(result.nodes[index])
             nodes[-1].output[:] = [name + _RECOMPUTED if name in changes.paired else name for name in nodes[-1].output]
-        made = {name for node in nodes for name in node.output}
-        self.declared = [name for name in changes.redeclared if name in made]
+        self.declared = [name for node in nodes for name in node.output if name in changes.redeclared]
         self._fetched = {
             region: region.result_name + (_RECOMPUTED if region.result_name in changes.paired else "")
             for region in regions

@@ -1,6 +1,7 @@
 """The `numeric` and `regional` levels: both models run, one after the other, and every change is judged."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from onnxmill.errors import NotVerifiable, VerificationFailed
@@ -140,18 +141,18 @@ class _Comparison:
         """Return its runs on the source's trials, and those at new sizes of freed axes."""
         runs, summary = [], None
         try:
-            session = self._load_result()
-            for trial in baseline.trials:
-                summary, values = trial.summary, trial.outputs | trial.feed
-                feed = {name: values[name] for name in self._result.inputs}
-                runs.append(Trial(summary, feed, session.run(feed)))
+            with closing(self._load_result()) as session:
+                for trial in baseline.trials:
+                    summary, values = trial.summary, trial.outputs | trial.feed
+                    feed = {name: values[name] for name in self._result.inputs}
+                    runs.append(Trial(summary, feed, session.run(feed)))
+                tolerance = replace(self._tolerance, whole_model=True)
+                return runs, FreedAxes(self._result, session, self._leg, tolerance).trials(runs, self._given)
         except RunFailed as error:
             if error.out_of_memory or error.unsupported:
                 raise
             problem = f"The source runs, but the result does not: {error}."
             raise failure(problem, self._leg.last_of("rewrite"), summary) from None
-        tolerance = replace(self._tolerance, whole_model=True)
-        return runs, FreedAxes(self._result, session, self._leg, tolerance).trials(runs, self._given)
 
     def _load_result(self) -> Session:
         try:

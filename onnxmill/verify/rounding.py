@@ -1,10 +1,11 @@
-"""A second opinion on a region that misses the tolerance: could rounding alone account for it?
+"""A second opinion on values that miss the tolerance: could rounding alone account for it?
 
-Both sides of the region are run again, node by node, with every value nudged by a couple of units in its last place.
-How far that moves an element is how little can be known of it: a difference of nearly equal numbers, say, or a value
-on the edge between two quantization steps.
+The computation is run again with its numbers nudged by a couple of units in their last place. How far that moves an
+element is how little can be known of it: a difference of nearly equal numbers, say, or a value on the edge between two
+quantization steps.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,64 +17,91 @@ from onnxmill.verify.parts import Part
 from onnxmill.verify.runtime import RunFailed, Values
 from onnxmill.verify.scope import Scope
 
+DIRECTIONS = (1, -1, None, None, None, None, None, None)
+"""All up, all down, and then each element either way at random."""
+
 _MOST_NODES = 256
-_RANDOM_RUNS = 6
 _NUDGE = 2
 _MARGIN = 4
 _EXACT_FRACTIONS = 16
+_ROUNDED_NEAR_ONE = {"Celu", "Elu", "Gelu", "HardSigmoid", "LogSoftmax", "Mish", "Selu", "Sigmoid", "Softplus"}
+"""Their kernels add to or subtract from 1, so a tiny output is no more exact than a large one."""
 
 
-def rounding_slack(changes: Changes, region: Region, values: Values, types: Types) -> Array | float:
-    """Return, for each element of the region's output, the room that rounding calls for."""
+def region_slack(changes: Changes, region: Region, values: Values, types: Types) -> Array | float:
+    """Return the room that rounding, at any node on either side, calls for in each element of a region's output."""
     want = values[region.source_name]
     old_nodes = changes.nodes_behind(changes.source, region.source_name)
-    if not isinstance(want, np.ndarray) or want.dtype.kind in "Oc" or len(region.nodes + old_nodes) > _MOST_NODES:
+    if not isinstance(want, np.ndarray) or len(region.nodes + old_nodes) > _MOST_NODES:
         return 0
-    sides = (
-        (changes.result, region.nodes, region.reads, region.result_name),
-        (changes.source, old_nodes, region.source_reads, region.source_name),
-    )
-    spread = np.zeros(want.shape)
-    for scope, nodes, reads, name in sides:
-        plain, *nudged = _rerun(scope, nodes, {read: values[read] for read in reads}, types, name)
-        for output in nudged:
-            if plain is not None and output is not None and output.shape == plain.shape == want.shape:
-                with np.errstate(invalid="ignore"):
-                    moved = np.abs(output.astype(np.float64) - plain.astype(np.float64))
-                spread = np.maximum(spread, np.where(np.isfinite(moved), moved, 0))
-    return spread * _MARGIN if is_float(want.dtype) else spread
+    old = _Rerun(changes.source, old_nodes, {read: values[read] for read in region.source_reads}, types)
+    new = _Rerun(changes.result, region.nodes, {read: values[read] for read in region.reads}, types)
+    return np.maximum(old.slack(region.source_name, want), new.slack(region.result_name, want))
 
 
-def _rerun(scope: Scope, nodes: list[int], given: Values, types: Types, name: str) -> list[Array | None]:
-    """Return the value when nothing is nudged, then when all is nudged up, down, and either way at random."""
-    steps = [index for index in nodes if not scope.static.issuperset(scope.nodes[index].output)]
-    parts, types, values = [], dict(types), dict(given)
-    for index in steps:
-        inputs = {read: types[read] for read in scope.reads[index] if read in values}
-        outputs = [output for output in scope.nodes[index].output if output and output not in given]
-        parts.append(Part.computing(scope, inputs, outputs))
-        values |= parts[-1].run(values)
-        types |= parts[-1].types
-    random = np.random.default_rng(0)
-    nudged = [_run_nudged(parts, given, direction, random) for direction in (1, -1, *[None] * _RANDOM_RUNS)]
-    return [run.get(name) for run in (values, *nudged)]
+def slack(plain: Any, disturbed: Iterable[Any]) -> Array | float:
+    """Return the room that each element needs, given what became of the value when the numbers were nudged."""
+    if not isinstance(plain, np.ndarray) or plain.dtype.kind in "Oc":
+        return 0
+    spread = np.zeros(plain.shape)
+    for value in disturbed:
+        if value is not None and value.shape == plain.shape:
+            with np.errstate(invalid="ignore"):
+                moved = np.abs(value.astype(np.float64) - plain.astype(np.float64))
+            spread = np.maximum(spread, np.where(np.isfinite(moved), moved, 0))
+    return spread * _MARGIN if is_float(plain.dtype) else spread
 
 
-def _run_nudged(parts: list[Part], given: Values, direction: int | None, random: np.random.Generator) -> Values:
-    """Return the last node's outputs. Round numbers made from round numbers are exact, and are left alone: a wrong
-    rule for ties must not be excused."""
-    exact = {name for name, value in given.items() if _is_round(value)}
-    values: Values = {}
-    made = given
-    for part in parts:
-        values |= {name: value if name in exact else _nudged(value, direction, random) for name, value in made.items()}
+def nudged(value: Any, direction: int | None, random: np.random.Generator, least: float = 0) -> Any:
+    """Move each element by units in its last place, or in that of `least` if that is larger."""
+    if not _can_round(value):
+        return value
+    signs = random.integers(0, 2, value.shape) * 2 - 1 if direction is None else direction
+    unit = float(np.spacing(np.ones((), value.dtype)))
+    with np.errstate(all="ignore"):
+        wide = value.astype(np.float64)
+        return np.asarray(wide + signs * _NUDGE * unit * np.maximum(np.abs(wide), least)).astype(value.dtype)
+
+
+class _Rerun:
+    """One side of a region, node by node."""
+
+    def __init__(self, scope: Scope, nodes: list[int], given: Values, types: Types) -> None:
+        self._given, self._plain, types = given, dict(given), dict(types)
+        self._random = np.random.default_rng(0)
+        self._steps: list[tuple[Part, float]] = []
+        # Round numbers made from round numbers are left alone: a wrong rule for ties must not be excused.
+        self._exact = {name for name, value in given.items() if _is_round(value)}
+        for index in nodes:
+            node = scope.nodes[index]
+            if scope.static.issuperset(node.output):
+                continue
+            inputs = {read: types[read] for read in scope.reads[index] if read in self._plain}
+            part = Part.computing(scope, inputs, [output for output in node.output if output and output not in given])
+            made = part.run(self._plain)
+            self._plain |= made
+            types |= part.types
+            self._steps.append((part, 1 if node.op_type in _ROUNDED_NEAR_ONE else 0))
+            if self._exact.issuperset(inputs):
+                self._exact.update(name for name, value in made.items() if _is_round(value))
+
+    def slack(self, name: str, like: Any) -> Array | float:
+        if np.shape(self._plain.get(name)) != np.shape(like):
+            return 0
+        return slack(self._plain.get(name), (self._run(direction).get(name) for direction in DIRECTIONS))
+
+    def _run(self, direction: int | None) -> Values:
+        values = self._nudged(self._given, direction, 0)
         try:
-            made = part.run(values)
+            for part, least in self._steps:
+                values |= self._nudged(part.run(values), direction, least)
         except RunFailed:  # a nudge changed a size
             return {}
-        if exact.issuperset(part.inputs):
-            exact.update(name for name, value in made.items() if _is_round(value))
-    return made
+        return values
+
+    def _nudged(self, values: Values, direction: int | None, least: float) -> Values:
+        moved = {name: nudged(value, direction, self._random, least) for name, value in values.items()}
+        return moved | {name: values[name] for name in values if name in self._exact}
 
 
 def _can_round(value: Any) -> bool:
@@ -83,12 +111,3 @@ def _can_round(value: Any) -> bool:
 def _is_round(value: Any) -> bool:
     with np.errstate(invalid="ignore"):
         return not _can_round(value) or not (value.astype(np.float64) * _EXACT_FRACTIONS % 1).any()
-
-
-def _nudged(value: Any, direction: int | None, random: np.random.Generator) -> Any:
-    if not _can_round(value):
-        return value
-    signs = random.integers(0, 2, value.shape) * 2 - 1 if direction is None else direction
-    unit = float(np.spacing(np.ones((), value.dtype)))
-    with np.errstate(all="ignore"):
-        return np.asarray(value.astype(np.float64) * (1 + signs * _NUDGE * unit)).astype(value.dtype)

@@ -74,6 +74,10 @@ class Session:
         if self._narrow_outputs:
             self._session = None
 
+    def close(self) -> None:
+        """Free the weights now. A traceback or a closure may hold on to this object."""
+        self._session = None
+
     def run(self, values: Mapping[str, Any]) -> Values:
         """Run on those of the values that are inputs."""
         session = self._session or self._load()

@@ -1,14 +1,20 @@
 """A model as verification holds it: a protobuf whose weights stay in their files."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
+from onnx.external_data_helper import ExternalDataInfo
 
 from onnxmill.files.loading import load
+from onnxmill.files.locations import needed_bytes, open_data_file
+from onnxmill.files.proto_walk import tensors
 from onnxmill.files.protos import to_proto
+from onnxmill.files.reading import read_proto
 from onnxmill.files.slots import substituted, tensor_slots
+from onnxmill.files.soundness import data_bytes
 from onnxmill.files.stored import LARGE_TENSOR_BYTES, StoredTensor
 
 
@@ -20,8 +26,27 @@ class Snapshot:
     weights_bytes: int
 
     @staticmethod
-    def read(path: Path) -> "Snapshot":
+    def as_loaded(path: Path) -> "Snapshot":
+        """Read a source as the steps saw it, with its nodes put in order."""
         return Snapshot.of(load(path))
+
+    @staticmethod
+    def as_saved(path: Path) -> "Snapshot":
+        """Read a result with nothing put right."""
+        proto, folder, weights_bytes = read_proto(path), path.parent.resolve(), 0
+        files = {location: open_data_file(path, location, size) for location, size in needed_bytes(proto).items()}
+        for tensor in (tensor for tensor in tensors(proto) if tensor.data_location == tensor.EXTERNAL):
+            place, length = ExternalDataInfo(tensor), data_bytes(tensor) or 0
+            file = files[place.location]
+            if length < LARGE_TENSOR_BYTES:
+                tensor.raw_data = b"".join(file.chunks(place.offset or 0, length))
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+            else:
+                tensor.external_data[0].value = os.path.relpath(file.path, folder)
+                tensor.external_data.add(key="length", value=str(length))
+                weights_bytes += length
+        return Snapshot(proto, folder, weights_bytes)
 
     @staticmethod
     def of(model: ir.Model) -> "Snapshot":

@@ -19,7 +19,7 @@ def verify(source: Path, result: Path, options: VerifyOptions, history: History)
     if options.level == "none":
         return Verification(level="none", reason="The pipeline asked for no verification.")
     started = time.perf_counter()
-    models = [Snapshot.read(source), *(leg.end or Snapshot.read(result) for leg in history.legs)]
+    models = [Snapshot.as_loaded(source), *(leg.end or Snapshot.as_saved(result) for leg in history.legs)]
     ends = zip(models, models[1:], history.legs, strict=False)
     pairs = [(aligned(start, end, leg), end, leg) for start, end, leg in ends]
     for pair in pairs:

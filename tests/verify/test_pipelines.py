@@ -39,6 +39,9 @@ def extract(**options):
         "infer swap cut fix",
         "merge infer cut",
         "cut merge infer",
+        "rename convert fix simplify",
+        "fix free cut fix",
+        "cut fix free",
     ],
 )
 def test_any_order_is_verified(jobs, order):
@@ -122,6 +125,11 @@ def test_a_badly_freed_batch_is_caught(jobs, result, words):
     with pytest.raises(onnxmill.Error, match=words) as caught:
         freed_by_hand(jobs, result)
     assert (caught.value.code, caught.value.step) == ("verification_failed", "free_axes")
+
+
+def test_a_freed_batch_can_be_fixed_at_another_size(jobs):
+    steps = {"type": "free_axes", "axes": {"x": {0: "batch"}}}, {"type": "fix_axes", "sizes": {"batch": 8}}
+    assert jobs.run(BATCH_OF.format(1, 1, 1), *steps).level == "numeric"
 
 
 def test_a_decoder_with_external_data_goes_down_an_opset(jobs):

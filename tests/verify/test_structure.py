@@ -11,6 +11,7 @@ def graph(inner="", extra="", body="r = Relu(x)", inputs="float[n, m] x", output
     ("result", "words"),
     [
         (graph(body="r = Relu<oops = 1>(x)"), "oops"),
+        (graph(body="r = Relu(late)  late = Abs(x)"), "'late'"),
         (graph(inner="int64[n, m] r"), "'r'"),
         (graph(inputs="float[n, m] x, float[1] more"), "inputs were"),
         (graph(outputs="float[n, m] y, float[n, m] r"), "outputs were"),
