@@ -49,7 +49,7 @@ class Context:
 
     def shape(self, value: ir.Value) -> tuple[Size, ...]:
         if (stored := stored_constant(value, self.model)) is not None:
-            return stored.shape.numpy()
+            return tuple(stored.shape.numpy())
         if (shape := self.facts.shape(value)) is None:
             raise Undecided(f"the rank of {show(value)} is unknown")
         return shape
