@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnxmill.errors import Error
 from onnxmill.graph.editor import Editor
-from onnxmill.graph.walk import describe_node, graphs_within, subgraphs
+from onnxmill.graph.walk import describe_node
 from onnxmill.rules.attempt import Firing, attempt
 from onnxmill.rules.budget import Budget
 from onnxmill.rules.compiler import CompiledRule
@@ -81,13 +81,14 @@ class _Rewriter:
             for operator in root_operators(rule.pattern):
                 self._by_root[operator].append(rule)
         owners: list[ir.Model | ir.Function] = [editor.model, *editor.model.functions.values()]
-        nodes = [node for owner in owners for node in in_order(owner.graph)]
-        self._worklist = Worklist(nodes, reach=max((depth_of(rule.pattern) for rule in rules), default=0))
-        budget, knowledge = Budget(len(nodes)), Knowledge(editor, facts)
+        nodes = {owner: list(in_order(owner.graph)) for owner in owners}
+        every_node = [node for owned in nodes.values() for node in owned]
+        self._worklist = Worklist(every_node, reach=max((depth_of(rule.pattern) for rule in rules), default=0))
+        budget, knowledge = Budget(len(every_node)), Knowledge(editor, facts)
         self._contexts: dict[ir.Graph | None, Context] = {}
         for owner in owners:
             context = Context(editor.model, knowledge, budget, owner.opset_imports)
-            self._contexts |= dict.fromkeys(graphs_within(owner.graph), context)
+            self._contexts |= dict.fromkeys((node.graph for node in nodes[owner]), context)
             self._note_skipped(context)
 
     def run(self) -> None:
@@ -114,9 +115,10 @@ class _Rewriter:
         self.tallies[rule].add(root, result)
         if isinstance(result, Firing):
             self._lineage.record(rule, result.matched, result.made)
-            self._worklist.note_change(result.made, result.readers)
-            for subgraph in (subgraph for node in result.made for subgraph in subgraphs(node)):
-                self._contexts |= dict.fromkeys(graphs_within(subgraph), context)
+            new_nodes = list(in_order(result.made))
+            self._worklist.note_change(new_nodes, result.readers)
+            for node in new_nodes:
+                self._contexts[node.graph] = context
         elif context.counted_uses:
             self._worklist.wait(root)
         return isinstance(result, Firing)

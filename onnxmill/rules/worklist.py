@@ -27,7 +27,7 @@ class Worklist:
     def note_change(self, made: Sequence[ir.Node], readers: Iterable[ir.Node]) -> None:
         """Visit next the new nodes, then those that read what was replaced or can reach it with a pattern."""
         self._changed = True
-        for node in reversed([*in_order(made), *self._downstream(readers)]):
+        for node in reversed([*made, *self._downstream(readers)]):
             self._again.pop(node, None)
             self._again[node] = None
 
@@ -60,6 +60,6 @@ class Worklist:
 def in_order(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
     """Yield the nodes, with those of their sub-graphs, each after all that it depends on."""
     for node in nodes:
-        for subgraph in subgraphs(node):
+        for subgraph in subgraphs(node) if node.attributes else ():
             yield from in_order(subgraph)
         yield node

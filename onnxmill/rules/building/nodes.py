@@ -32,6 +32,7 @@ class NodeMaker:
     ) -> Sequence[ir.Value]:
         """Add a node, and return its outputs."""
         self._context.budget.spend_node()
+        self._context.budget.spend_steps(len(inputs) ** 2 // 100)  # onnx-ir copies a node's inputs to change each one
         if (signature := self._signature(operator)) is None:
             tensors = [None if operand is None else self.operands.tensor(operand) for operand in inputs]
             attributes = [self._attribute(operator, name, value, None) for name, value in keywords.items()]

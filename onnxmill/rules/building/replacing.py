@@ -42,8 +42,8 @@ def replace_match(
 
 
 def _origin(rule: CompiledRule, matched: Sequence[ir.Node]) -> Origin:
-    """What is made from an approximate result is approximate too."""
-    return next((origin for origin in map(origin_of, matched) if origin and origin.approximate), rule.origin)
+    """What is made from an approximate result is approximate too. The builder looks at the root itself."""
+    return next((origin for origin in map(origin_of, matched[1:]) if origin and origin.approximate), rule.origin)
 
 
 def _build(
