@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, overload
-from urllib.parse import quote
 
 from onnxmill.answers.base import Item, Page
 from onnxmill.answers.batches import Batch, BatchReport
@@ -15,7 +14,7 @@ from onnxmill.answers.jobs import FINAL_STATES, Job, State
 from onnxmill.answers.lineage import Lineage
 from onnxmill.client import downloads
 from onnxmill.client.connection import Connection
-from onnxmill.client.errors import Cancelled, StillRunning
+from onnxmill.client.errors import Cancelled, InvalidRequest, StillRunning
 from onnxmill.client.local_files import digest_of
 from onnxmill.client.sending import JobOptions, Location, Submission, as_list, given
 from onnxmill.client.transfers import TransferProgress
@@ -208,4 +207,7 @@ def _title(work: Job | Batch) -> str:
 
 
 def _route(collection: str, item: Job | Batch | str) -> str:
-    return f"{collection}/{quote(item if isinstance(item, str) else item.id, safe='')}"
+    item_id = item.strip() if isinstance(item, str) else item.id
+    if not re.fullmatch(r"[\w:-]+", item_id):
+        raise InvalidRequest(f"{item_id!r} is not an id.")
+    return f"{collection}/{item_id}"

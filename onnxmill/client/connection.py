@@ -4,14 +4,14 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from onnxmill.client.errors import UnexpectedAnswer, Unreachable
+from onnxmill.client.errors import InvalidRequest, Unauthorized, UnexpectedAnswer, Unreachable
 from onnxmill.errors import Error
 from onnxmill.pipeline.options import describe_problems
 
@@ -72,7 +72,7 @@ class Connection:
     def stream(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
         """Yield a successful response. Call this within `retrying`."""
         try:
-            with self._http.stream(method, path, **request) as response:
+            with closing(self._http.send(self._build(method, path, request), stream=True)) as response:
                 self._has_answered = True
                 if response.status_code in PASSING_STATUSES:
                     retry_after = response.headers.get("Retry-After", "")
@@ -97,6 +97,12 @@ class Connection:
                     raise passing.error from None
             time.sleep(pause)
             backoff = min(2 * backoff, LONGEST_PAUSE_SECONDS)
+
+    def _build(self, method: str, path: str, request: dict[str, Any]) -> httpx.Request:
+        try:
+            return self._http.build_request(method, path, **request)
+        except (TypeError, ValueError) as error:
+            raise InvalidRequest(f"The request holds a value that cannot be sent: {error}.") from None
 
     def _patience(self) -> float:
         return self._retry_seconds if self._has_answered else min(self._retry_seconds, FIRST_CONTACT_SECONDS)
@@ -124,7 +130,7 @@ def _parse_url(text: str) -> httpx.URL:
         url = httpx.URL(text.strip())
     except httpx.InvalidURL:
         url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host:
+    if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16:
         raise Unreachable(f"{text!r} is not a service's address. Give one such as {DEFAULT_URL}.")
     return url
 
@@ -141,4 +147,4 @@ def _checked_key(key: str | None) -> str:
         return key
     fault = "The API key holds characters that no key has" if key else "There is no API key"
     way_out = "Set ONNXMILL_API_KEY, or work in the folder in which you ran `onnxmill up`."
-    raise Error.from_dict({"code": "unauthorized", "message": f"{fault}. {way_out}"})
+    raise Unauthorized(f"{fault}. {way_out}")

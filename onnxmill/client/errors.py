@@ -3,6 +3,14 @@
 from onnxmill.errors import Error
 
 
+class InvalidRequest(Error):
+    code = "invalid_request"
+
+
+class Unauthorized(Error):
+    code = "unauthorized"
+
+
 class Unreachable(Error):
     code = "unreachable"
 

@@ -1,6 +1,7 @@
 """Moves files to and from the service, and checks each against its hash."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import httpx
 
 from onnxmill.answers.base import Answer
 from onnxmill.client.connection import Connection
-from onnxmill.client.errors import TransferCorrupted
+from onnxmill.client.errors import InvalidRequest, TransferCorrupted
 from onnxmill.client.local_files import LocalFile
 from onnxmill.files.manifest import ModelFile
 
@@ -29,6 +30,8 @@ class _Upload(Answer):
 
 def upload(connection: Connection, files: Sequence[LocalFile], salt: str, progress: TransferProgress | None) -> str:
     """Put the files in one folder, and return the first one's URI. The same files and salt give the same folder."""
+    if bad := next((file for file in files if re.search(r"[\ud800-\udfff]", file.record.name)), None):
+        raise InvalidRequest(f"The name of {str(bad.path)!r} is not UTF-8 text, as a URI's must be. Rename the file.")
     listing = "".join(file.record.model_dump_json() for file in files)
     folder = hashlib.sha256(f"{salt}{listing}".encode()).hexdigest()[:24]
     uris = [connection.retrying(partial(_put, connection, folder, file, progress)) for file in files]

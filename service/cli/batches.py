@@ -60,7 +60,7 @@ def batch(
         ),
     ] = None,
     include: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", show_default="*.onnx", help="The models. Repeat for more.")
+        list[str] | None, typer.Option(metavar="GLOB", help="The models, if not *.onnx. Repeat for more.")
     ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Models to leave out. Repeat for more.")

@@ -49,7 +49,7 @@ def submit(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A URI, or a local file, which is uploaded.")],
     output: Download = None,
     destination: Annotated[
-        str | None, typer.Option(metavar="URI", show_default="the service's store", help="Where to publish the result.")
+        str | None, typer.Option(metavar="URI", help="Where to publish, if not in the service's store.")
     ] = None,
     source_version_id: Annotated[str | None, typer.Option(metavar="ID", help="The S3 version of the source.")] = None,
     overwrite: Overwrite = False,

@@ -27,9 +27,7 @@ Output = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Url = Annotated[
     str | None,
-    typer.Option(
-        "--url", metavar="URL", show_default="ONNXMILL_URL, or http://127.0.0.1:8000", help="The service's address."
-    ),
+    typer.Option("--url", metavar="URL", help="The service. By default ONNXMILL_URL, or that of `up`."),
 ]
 PipelineName = Annotated[
     str, typer.Argument(metavar="PIPELINE", help="A YAML or JSON file, or a saved pipeline's name, such as edge@3.")

@@ -51,11 +51,12 @@ def up(
 
     settings = settings_for(data)
     with running_locally(settings, port, workers) as local:
+        job_id = None
         if demo:
             from service.cli.demo.tour import run_demo
 
-            run_demo(local, settings)
-        show_welcome(local, settings)
+            job_id = run_demo(local, settings)
+        show_welcome(local, settings, job_id)
         local.wait()
 
 

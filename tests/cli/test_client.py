@@ -88,7 +88,7 @@ def test_a_failed_job_raises_what_the_library_raises(client):
 def test_refusals_keep_the_service_s_codes(client, served):
     assert error_of(client.submit, PIPELINE, f"{served.zoo}/absent.onnx").code == "source_not_found"
     assert error_of(client.submit, PIPELINE, Path("elsewhere.onnx").absolute().as_uri()).code == "forbidden"
-    assert error_of(client.get_job, "no/such?job").code == "not_found"
+    assert error_of(client.get_job, "absent").code == "not_found"
     with onnxmill.Client(key="wrong") as stranger:
         assert error_of(next, stranger.list_jobs()).code == "unauthorized"
 
@@ -102,6 +102,15 @@ def test_what_is_wrong_on_this_machine_is_refused_before_any_request(tmp_path):
         assert "no.npz" in error_of(client.submit, {"steps": [], "verify": {"samples": ["no.npz"]}}, model).message
         (tmp_path / "w.bin").unlink()
         assert "'w.bin' is missing" in error_of(client.submit, PIPELINE, model).message
+
+
+def test_what_cannot_be_sent_is_an_error_too():
+    with onnxmill.Client(key="any") as client:
+        for options in ({"timeout_seconds": float("nan")}, {"labels": {"a": "\udce9"}}, {"destination": Path("out")}):
+            assert error_of(client.submit, PIPELINE, "s3://zoo/m.onnx", **options).code == "invalid_request"
+        assert "not UTF-8" in error_of(client.submit, PIPELINE, write(relu(), "caf\udce9.onnx")).message
+        for job_id in ("", "..", "a/cancel?"):
+            assert "not an id" in error_of(client.get_job, job_id).message
 
 
 def test_a_weights_file_that_links_to_another_place_is_not_uploaded(tmp_path):
@@ -177,7 +186,7 @@ def test_a_service_that_is_not_there(nowhere):
     assert error.code == "unreachable" and nowhere in error.message and "onnxmill up" in error.message
 
 
-@pytest.mark.parametrize("url", ["localhost:8000", "ftp://host", "http://", "http://[::1"])
+@pytest.mark.parametrize("url", ["localhost:8000", "ftp://host", "http://", "http://[::1", "http://mill.invalid:99999"])
 def test_a_malformed_address(url):
     assert "not a service's address" in error_of(onnxmill.Client, url, "any").message
 

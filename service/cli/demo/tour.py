@@ -20,7 +20,8 @@ from service.settings import Settings
 HERE = Path(__file__).parent
 
 
-def run_demo(local: LocalService, settings: Settings) -> None:
+def run_demo(local: LocalService, settings: Settings) -> str:
+    """Return the id of the job."""
     pipeline, model = write_example(settings.data / "demo")
     show(lines([text((f"Sending {model.name} through the API and a worker.", "bold")), ""]))
     with onnxmill.Client(local.url, local.key) as client:
@@ -30,6 +31,7 @@ def run_demo(local: LocalService, settings: Settings) -> None:
     if job.result:
         show(*report_blocks(job.result.report), text(f"The job {job.id} ") + job_state(job))
     show_commands("Send a job yourself, from another terminal:", _curl_line(local, settings, job.source))
+    return job.id
 
 
 def write_example(folder: Path) -> tuple[Path, Path]:
