@@ -12,6 +12,7 @@ from service.api.waiting import Watcher
 from service.batches import tables as batch_tables
 from service.context import Service
 from service.jobs import tables as job_tables
+from service.web.site import add_pages
 
 V1_ROUTERS = (
     jobs.router,
@@ -30,6 +31,7 @@ def create_app(service: Service) -> FastAPI:
         title="onnxmill",
         version=version("onnxmill"),
         summary="A job publishes a model that does what its source did, or fails and says why.",
+        docs_url=None,  # FastAPI's own pages load their scripts from a CDN
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -42,6 +44,7 @@ def create_app(service: Service) -> FastAPI:
     for router in V1_ROUTERS:
         app.include_router(router, prefix="/v1", responses=problems(401, 403, 422, 503))
     app.include_router(health.router)
+    add_pages(app)
     return app
 
 
