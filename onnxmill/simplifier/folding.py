@@ -1,8 +1,8 @@
 """Replaces the nodes whose outputs are the same on every run by constants.
 
 It declines a result that takes more room than what it frees, such as a large ConstantOfShape or the Cast of float16
-weights. Such a node can still be folded as part of a later one with a small result. Random operators, Dropout and
-the quantization pair are never folded, and so neither is anything after them.
+weights. Such a node can still be folded as part of a later one with a small result. Random operators, Dropout, float16
+arithmetic and the quantization pair are never folded, and so neither is anything after them.
 """
 
 import math
@@ -14,6 +14,7 @@ from onnxmill.graph.contents import is_dense_numbers
 from onnxmill.graph.evaluation import Array, Folder, can_evaluate
 from onnxmill.graph.origin import Origin
 from onnxmill.shapes.facts import MAX_ELEMENTS
+from onnxmill.simplifier.tidying import belies
 from onnxmill.simplifier.workbench import MAX_TRACED_NODES, Workbench, freed_with, is_standard, used_outputs
 
 MAX_TENSOR_BYTES = 32 * 2**20
@@ -26,6 +27,11 @@ NODE_BYTES = 256
 QUANTIZATION_PAIR = ("QuantizeLinear", "DequantizeLinear")
 
 _ORIGIN = Origin("constant folding")
+_NEVER_ROUNDING = frozenset(
+    {"Abs", "Cast", "CastLike", "Ceil", "Clip", "Floor", "Max", "Min", "Neg", "ReduceMax", "ReduceMin", "Relu", "Round"}
+    | {"Concat", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Pad", "Reshape", "Slice", "Split"}
+    | {"Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where"}
+)
 
 
 class Folding:
@@ -61,7 +67,14 @@ class Folding:
         # An Identity is dropped by a rule, or else gives an output its name.
         if is_standard(node, "Constant", "Identity", "Dropout", *QUANTIZATION_PAIR):
             return False
-        return bool(used_outputs(node)) and not node.domain
+        return bool(used_outputs(node)) and not node.domain and not self._rounds_to_float16(node)
+
+    def _rounds_to_float16(self, node: ir.Node) -> bool:
+        """Runtimes may carry float32 from one float16 node to the next, so a stored result would be less exact."""
+        return node.op_type not in _NEVER_ROUNDING and all(
+            any(self._bench.facts.dtype(value) is ir.DataType.FLOAT16 for value in filter(None, side))
+            for side in (node.outputs, node.inputs)
+        )
 
     def _sharpen(self, node: ir.Node) -> None:
         """Infer the node again if a new constant has made its inputs static, so that a deep model needs few rounds."""
@@ -103,6 +116,8 @@ class Folding:
     def _replace(self, node: ir.Node, arrays: dict[ir.Value, Array]) -> bool:
         needed = sum(array.nbytes for array in arrays.values())
         if needed > NODE_BYTES and needed > self._room(node):
+            return False
+        if any(value.is_graph_output() and belies(value, array.shape) for value, array in arrays.items()):
             return False
         tensors = {value: ir.tensor(array) for value, array in arrays.items()}
         if not all(self._bench.can_store(node, tensor.dtype) for tensor in tensors.values()):

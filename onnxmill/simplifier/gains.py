@@ -7,9 +7,13 @@ import functools
 
 from onnxmill.rules.catalog import load_pack
 from onnxmill.rules.compiler import CompiledRule, compile_rule
+from onnxmill.simplifier.folding import MAX_TENSOR_BYTES
 
 # Scaled weights would be rounded a second time in float16, and shared ones would be stored twice.
-_REWEIGHTING = 'dtype(w) in ["float32", "float64"] and is_const(w) and (uses(w) == 1 or size(w) <= 256)'
+_REWEIGHTING = (
+    'dtype(w) in ["float32", "float64"] and is_const(w) and (uses(w) == 1 or size(w) <= 256)'
+    f' and size(w) * (4 if dtype(w) == "float32" else 8) <= {MAX_TENSOR_BYTES}'
+)
 
 _FUSIONS = {
     "batch-norm-into-conv": _REWEIGHTING,

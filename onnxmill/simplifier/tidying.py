@@ -1,11 +1,13 @@
 """Mends what moving values between scopes, and making shapes plain to see, would otherwise turn into errors."""
 
 from collections import ChainMap
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from onnxmill.graph.walk import all_nodes, defined_values, subgraphs
 from onnxmill.shapes.declared import declared_shape
+from onnxmill.shapes.sizes import Size
 from onnxmill.simplifier.workbench import Workbench
 
 
@@ -27,9 +29,14 @@ def rename_shadowing_values(bench: Workbench) -> None:
 def drop_false_annotations(bench: Workbench) -> None:
     """A stale shape passes the checker only for as long as onnx cannot infer the true one."""
     for value in (value for node in all_nodes(bench.model) for value in node.outputs):
-        declared, real = declared_shape(value), bench.facts.shape(value)
-        if declared is None or real is None or (value.is_graph_output() and value.graph is bench.model.graph):
-            continue
-        sizes = zip(declared, real, strict=False)
-        if len(declared) != len(real) or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes):
+        is_interface = value.is_graph_output() and value.graph is bench.model.graph
+        if not is_interface and (real := bench.facts.shape(value)) is not None and belies(value, real):
             value.shape = None
+
+
+def belies(value: ir.Value, real: Sequence[Size]) -> bool:
+    """Say whether the value's annotation contradicts this shape."""
+    if (declared := declared_shape(value)) is None:
+        return False
+    sizes = zip(declared, real, strict=False)
+    return len(declared) != len(real) or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
