@@ -123,7 +123,7 @@ def _plan(
         if request.source and not source.parent.within(root):
             raise InvalidRequest(f"{source} does not lie under {root.as_prefix}. Leave out `source`, or widen it.")
         if request.selects(path := source.relative_to(root), named=True):
-            sharers[str(destination.place(path, naming))].append(str(source))
+            sharers[str(destination.place(path, naming.completed_from(source)))].append(str(source))
     for place, names in sharers.items():
         if len(names) > 1:
             raise sharing_a_destination(names, place)

@@ -23,6 +23,17 @@ class Naming(NamedTuple):
     model: str | None = None
     version: str | None = None
 
+    def completed_from(self, source: Uri, version: str | None = None) -> "Naming":
+        """Fill in what is missing from a hub's `owner/repo@revision` or a registry's `name/version`."""
+        match source.scheme, source.segments:
+            case "hf", (_, repo, *_):
+                model, _, revision = repo.partition("@")
+            case "models", (model, revision, *_):
+                pass
+            case _:
+                model = revision = ""
+        return Naming(self.model or model or None, self.version or version or revision or None)
+
 
 @dataclass(frozen=True)
 class Destination:

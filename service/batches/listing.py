@@ -32,17 +32,10 @@ def list_pages(batch: BatchRecord, permissions: Permissions) -> Iterator[ListedP
     """Go on from where the batch's listing has come to."""
     prefix, after = Uri.parse(batch.source), Uri.parse(batch.listed_to) if batch.listed_to else None
     permissions.check_read(prefix)
-    if after:
-        prefix = _folder_of(after, prefix)
     files = source_for(prefix).list(prefix, after=after)
     while page := list(islice(files, FILES_IN_A_PAGE)):
         yield ListedPage(list(_models_among(page, batch, permissions)), str(page[-1].uri))
     yield ListedPage([], None)
-
-
-def _folder_of(file: Uri, prefix: Uri) -> Uri:
-    """The prefix as a listed file has it. A hub's branch has become a commit there, which the listing keeps to."""
-    return Uri(file.scheme, file.segments[: len(prefix.segments)])
 
 
 def _models_among(files: list[StoredFile], batch: BatchRecord, permissions: Permissions) -> Iterator[dict[str, object]]:
@@ -53,7 +46,7 @@ def _models_among(files: list[StoredFile], batch: BatchRecord, permissions: Perm
     for file in files:
         path = file.uri.relative_to(prefix)
         if selection.selects(path) and not any(place.could_hold(file.uri) for place in outputs):
-            place = destination.place(path, Naming(naming.model, naming.version or file.version))
+            place = destination.place(path, naming.completed_from(file.uri, file.version))
             yield {"batch_id": batch.id, "source": str(file.uri), "destination": str(place), "size": file.size}
 
 

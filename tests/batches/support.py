@@ -4,6 +4,7 @@ import secrets
 
 from tests.support.deployments import FINAL_STATES
 from tests.support.models import parse
+from tests.support.servers import eventually
 
 TO_17 = {"steps": [{"type": "convert_opset", "opset": 17}]}
 
@@ -34,9 +35,11 @@ def post_batch(http, source=None, pipeline=TO_17, **options):
 
 
 def wait_for_batch(http, batch, seconds=200):
-    batch = http.get(f"/v1/batches/{batch['id']}", params={"wait": seconds}, timeout=seconds + 30).json()
-    assert batch["state"] in FINAL_STATES, batch
-    return batch
+    def ended():
+        now = http.get(f"/v1/batches/{batch['id']}", params={"wait": 60}).raise_for_status().json()
+        return now if now["state"] in FINAL_STATES else None
+
+    return eventually(ended, seconds)
 
 
 def run_batch(http, source=None, pipeline=TO_17, **options):

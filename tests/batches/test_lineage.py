@@ -7,11 +7,13 @@ import secrets
 from datetime import datetime
 from urllib.parse import unquote
 
-from sqlalchemy import update
+from sqlalchemy import delete, update
 
 from service.access.callers import Permissions
 from service.access.keys import ADMIN
+from service.jobs.tables import jobs
 from service.provenance.lineage import find_lineage
+from service.provenance.queries import read_record
 from service.provenance.tables import provenance
 from service.settings import Settings
 from tests.batches.support import TO_17, fill, fresh_model, new_destination, problem, renaming
@@ -69,6 +71,20 @@ def test_a_job_that_fails_has_no_statement_and_leaves_the_one_that_is_there(loca
     assert (job["error"]["code"], local.get(f"{destination}.intoto.json")) == ("destination_exists", statement)
     assert problem(local.http.get(f"/v1/jobs/{job['id']}/provenance")) == (409, "conflict")
     assert problem(local.http.post(f"/v1/jobs/{job['id']}/replay")) == (409, "conflict")
+
+
+def test_a_worker_that_died_before_the_statement_is_finished_for(mill):
+    job = mill.run(mill.put(fresh_model()))
+    beside = f"{job['result']['uri']}.intoto.json"
+    mill.delete(beside)
+    with mill.database.write() as connection:
+        intent = {"record": read_record(connection, job["id"]), "destination_etag": None}
+        connection.execute(delete(provenance).where(provenance.c.job_id == job["id"]))
+        connection.execute(
+            update(jobs).where(jobs.c.id == job["id"]).values(state="queued", finished_at=None, intent=intent)
+        )
+    assert (mill.wait(job)["state"], mill.job(job)["attempt"]) == ("succeeded", 2)
+    assert json.loads(mill.get(beside)) == mill.http.get(f"/v1/jobs/{job['id']}/provenance").json()
 
 
 def test_a_name_too_long_for_its_statement_publishes_nothing(local):

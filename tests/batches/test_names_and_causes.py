@@ -14,6 +14,7 @@ from service.batches.destinations import Destination, Naming
 from service.batches.reports import as_csv
 from service.batches.selection import Selection
 from service.errors import InvalidRequest
+from service.stores.uris import Uri
 
 PATHS = ["top.onnx", "bert/onnx/Model.ONNX", "bert/onnx/model_q4.onnx", "bert/model.onnx.data", "old/x.pb"]
 
@@ -49,6 +50,20 @@ def test_a_destination_mirrors_or_follows_its_template(text, path, naming, expec
     destination = Destination.parse(text)
     assert str(place := destination.place(path, naming)) == expected
     assert destination.could_hold(place)
+
+
+@pytest.mark.parametrize(
+    ("source", "given", "expected"),
+    [
+        ("hf://acme/bert@v2/onnx/model.onnx", Naming(), ("bert", "v2")),
+        ("hf://acme/bert/model.onnx", Naming(), ("bert", None)),
+        ("hf://acme/bert@0a1b/model.onnx", Naming(version="v3"), ("bert", "v3")),
+        ("models:/churn/7/model.onnx", Naming(), ("churn", "7")),
+        ("s3://zoo/bert@2/model.onnx", Naming(), (None, None)),
+    ],
+)
+def test_a_hub_and_a_registry_name_their_models(source, given, expected):
+    assert given.completed_from(Uri.parse(source)) == expected
 
 
 _PIECES = st.sampled_from(["{path}", "{stem}", "{model}", "{version}", "/", ".", "..", "a", "[", "*", "{", ".onnx"])
