@@ -132,3 +132,18 @@ def test_commands_in_the_text_have_those_flags(page):
         command, rest = find_command(arguments)
         flags = {flag for parameter in command.params for flag in parameter.opts} | {"--help"}
         assert {word.partition("=")[0] for word in rest if word.startswith("-")} <= flags, arguments
+
+
+def anchors(page):
+    found = tokens(page)
+    headings = [found[index + 1].content for index, token in enumerate(found) if token.type == "heading_open"]
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = [link.attrs["href"] for link in inline(page, "link_open")] + [i.attrs["src"] for i in inline(page, "image")]
+    for link in (link for link in links if "://" not in link):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), link

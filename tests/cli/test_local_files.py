@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import onnxmill
+from onnxmill.summary import summarize
 from tests.support.job_models import with_weights
 from tests.support.models import assert_same_outputs, op_types, parse, run_model, shape_of, write
 
@@ -35,6 +36,33 @@ def test_run_shows_what_changed(cli):
         assert fact in ended.words
     assert ended.err == ""
     assert run_model("out.onnx", FEED)[0].shape == (2, 4)
+
+
+def test_run_shows_the_findings_of_the_other_steps(cli):
+    Path("other.yaml").write_text("""
+        steps:
+          - {type: fix_axes, axes: {accel: {0: 1, 1: 5}}}
+          - {type: require, static_shapes: true}
+          - {type: free_axes, axes: {"*": {0: batch}}}
+          - {type: simplify}
+          - {type: rename_tensors, names: {absent: other}, missing: ignore}
+        verify: {level: none}""")
+    words = cli("run other.yaml activity.onnx -o out.onnx").words
+    for fact in [
+        "gyro[1] = 5",
+        "requirement is met",
+        "accel[0] (was 1)",
+        "nothing to change",
+        "warning:",
+        "Verified none",
+    ]:
+        assert fact in words
+
+
+def test_what_a_plug_in_prints_stays_out_of_the_json(cli, monkeypatch):
+    monkeypatch.setattr("onnxmill.runner.summarize", lambda *given: print("chatter") or summarize(*given))
+    ended = cli("infer activity.onnx -o out.onnx --json")
+    assert ended.json["verification"]["level"] == "numeric" and "chatter" in ended.err
 
 
 def test_run_prints_the_report_as_json(cli):

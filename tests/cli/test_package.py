@@ -28,7 +28,7 @@ def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
-    for name in (*PACKAGES, "examples"):
+    for name in PACKAGES:
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
     for command in (["init"], ["add", "."], ["commit", "--no-verify", "--message", "Test"]):
@@ -58,7 +58,7 @@ def test_an_installed_package_is_whole_and_runs_the_demo(repository, tmp_path, o
         call(python, "-m", "pip", "wheel", *OFFLINE, "--wheel-dir", "dist", repository, cwd=tmp_path)
         (requirement,) = tmp_path.glob("dist/onnxmill-*.whl")
     call(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", "--no-compile", requirement, cwd=tmp_path)
-    assert files_of_packages(packages) >= files_of_packages(repository)
+    assert files_of_packages(packages) == files_of_packages(repository)
     assert call(python, "-c", "import onnxmill; print(onnxmill.__file__)", cwd=tmp_path).startswith(str(packages))
 
     project = tmp_path / "project"
