@@ -8,15 +8,15 @@ import onnx
 import onnx_ir as ir
 
 from onnxmill.errors import UnsupportedConversion
+from onnxmill.files.soundness import put_in_order
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.walk import default_opset
 from onnxmill.opsets.converter import Blocker, Converter, Treatment
 from onnxmill.opsets.element_types import doubtful_values, present_types
 from onnxmill.opsets.ir_versions import FIRST_IR_WITH_FUNCTIONS, lowest_ir_version, set_ir_version
 from onnxmill.opsets.knowledge import source_opsets
-from onnxmill.opsets.registry import Direction, all_adapters
-from onnxmill.opsets.reviewed import is_reviewed
-from onnxmill.opsets.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between, type_string, versions
+from onnxmill.opsets.reviewed import adapter_for
+from onnxmill.opsets.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between, type_string
 
 LOWEST_TARGET = 9
 """How far down a model can be taken. Going up has no such bound."""
@@ -40,6 +40,7 @@ def convert(model: ir.Model, target: int, ir_version: int | None) -> Outcome:
     if ir_version is None and _needs_only_labels(model, opsets, target):
         outcome = Outcome(model, _all_relabelled(opsets))
     else:
+        put_in_order(model)
         outcome = _attempt(model, target, flatten=flatten)
         if outcome.blockers:
             raise _refusal(model, source, target, outcome.blockers)
@@ -73,15 +74,9 @@ def _needs_only_labels(model: ir.Model, opsets: Mapping[ir.Node, int], target: i
     for node, source in opsets.items():
         if not is_standard(node, source):
             continue
-        direction: Direction = "up" if target > source else "down"
-        for version in steps_between(node.op_type, source, target):
-            is_first = version == versions()[node.op_type][0]
-            if (
-                is_first
-                or (node.op_type, version, direction) in all_adapters()
-                or not is_reviewed(node.op_type, version)
-            ):
-                return False
+        steps = steps_between(node.op_type, source, target)
+        if any(adapter_for(node.op_type, version, going_up=target > source) for version in steps):
+            return False
         before, after = schema_at(node.op_type, source), schema_at(node.op_type, target)
         if after.onnx.deprecated or len(node.inputs) < after.onnx.min_input:
             return False

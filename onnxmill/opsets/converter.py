@@ -18,11 +18,12 @@ from onnxmill.graph.walk import all_nodes, default_opset, describe_node, graphs_
 from onnxmill.opsets import bodies
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.element_types import doubtful_values, fit_types, present_types
+from onnxmill.opsets.functions import sometimes_absent_inputs
 from onnxmill.opsets.knowledge import Knowledge
 from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Adapter, Direction, all_adapters
-from onnxmill.opsets.reviewed import NO_OLDER_FORM, is_reviewed
-from onnxmill.opsets.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between, versions
+from onnxmill.opsets.registry import Adapter, all_adapters
+from onnxmill.opsets.reviewed import adapter_for
+from onnxmill.opsets.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
 from onnxmill.opsets.sharing import merge_duplicates
 from onnxmill.opsets.subject import Subject
 
@@ -53,6 +54,7 @@ class Converter:
         self._knowledge = Knowledge(model)
         self._editor = Editor(model)
         self._users_nodes = set(all_nodes(model))
+        self._sometimes_absent = sometimes_absent_inputs(model)
         self._function: ir.Function | None = None
         self._current = ""
         self._edits = 0
@@ -108,47 +110,37 @@ class Converter:
         else:
             reachable = min(refusal.steps, default=self._target + 1)
         function = self._function.identifier() if self._function is not None else None
-        self.blockers.append(Blocker(described, node.op_type, refusal.reason, reachable, function))
+        preamble = f"it would need a new {refusal.helper} node, which fails because " if refusal.helper else ""
+        self.blockers.append(Blocker(described, node.op_type, preamble + refusal.reason, reachable, function))
 
     def _convert(self, node: ir.Node) -> set[str]:
         source = opset = self._knowledge.opsets[node]
         if not is_standard(node, source):
             return set()
         self._knowledge.deduce_types(node)
-        steps = steps_between(node.op_type, source, self._target)
-        released, helpers = list(node.inputs), list[ir.Node]()
-        for version in steps:
-            following = version if self._target > source else version - 1
-            helpers += self._cross(node, version, opset, following)
-            opset = following
-            if node.graph is None:
-                break
-        else:
-            helpers += self._settle(node, source, is_changed=bool(steps) or node not in self._users_nodes)
-        remove_unused(filter(None, released))
+        released, helpers, crossed = list(node.inputs), list[ir.Node](), list[int]()
         try:
+            for version in steps_between(node.op_type, source, self._target):
+                following = version if self._target > source else version - 1
+                crossed = [version]
+                helpers += self._cross(node, version, opset, following)
+                opset = following
+                if node.graph is None:
+                    break
+            else:
+                helpers += self._settle(node, source, is_changed=bool(crossed) or node not in self._users_nodes)
+            remove_unused(filter(None, released))
             return self._visit_all(helpers) | ({node.op_type} if node.graph is not None else set())
         except Refusal as refusal:
-            refusal.steps += [version] if steps else []
-            if node in self._users_nodes:
-                refusal.reason = f"it is rebuilt from other nodes, one of which fails: {refusal.reason}"
+            refusal.steps += crossed
+            refusal.helper = refusal.helper or (None if node in self._users_nodes else node.op_type)
             raise
 
     def _cross(self, node: ir.Node, version: int, opset: int, following: int) -> list[ir.Node]:
-        direction: Direction = "up" if following > opset else "down"
-        adapter = all_adapters().get((node.op_type, version, direction))
-        if adapter is None and version == versions()[node.op_type][0]:
-            adapter = _fold_or_refuse
-        try:
-            if adapter is not None:
-                before, after = (version - 1, version) if direction == "up" else (version, version - 1)
-                return self._apply(adapter, node, opset, following, f"adapter {node.op_type} {before} to {after}")
-            if not is_reviewed(node.op_type, version):
-                raise Refusal(f"onnxmill does not know what opset {version} changed in {node.op_type}")
-        except Refusal as refusal:
-            refusal.steps.append(version)
-            raise
-        return []
+        if (adapter := adapter_for(node.op_type, version, going_up=following > opset)) is None:
+            return []
+        before, after = (version - 1, version) if following > opset else (version, version - 1)
+        return self._apply(adapter, node, opset, following, f"adapter {node.op_type} {before} to {after}")
 
     def _settle(self, node: ir.Node, source: int, *, is_changed: bool) -> list[ir.Node]:
         """Check a node that has crossed all its steps against the target's schema."""
@@ -175,7 +167,10 @@ class Converter:
         """Run an adapter, and return the nodes that it added."""
         builder = self._editor.at(node, Origin(label))
         subject = Subject(node, schema_at(node.op_type, opset), self._target, builder.origin)
+        optional = self._sometimes_absent.intersection(node.inputs)
         replacement = adapter(subject, Ops(builder, self._knowledge, following, self._warn))
+        if optional and (replacement is not None or subject.is_edited):
+            raise Refusal("it reads an input that some calls of its function leave out")
         if replacement is None:
             builder.abandon()
         else:
@@ -210,13 +205,3 @@ class Converter:
 
     def _warn(self, remark: str) -> None:
         self.warnings.append(f"The {self._current}: {remark}.")
-
-
-def _fold_or_refuse(node: Subject, op: Ops) -> list[ir.Value]:
-    """Stand in for an operator that cannot be rebuilt."""
-    contents = [op.contents(value) for value in node.ir.outputs]
-    folded = [op.constant(array) for array in contents if array is not None]
-    if len(folded) < len(contents):
-        reason = NO_OLDER_FORM.get(node.op_type, "onnxmill does not know how to rebuild it")
-        raise Refusal(f"{node.op_type} came with opset {node.schema.version}, and {reason}")
-    return folded

@@ -30,8 +30,9 @@ def lowest_ir_version(model: ir.Model) -> tuple[int, str]:
         version = next((version for last, version in _LAST_TYPES.items() if dtype <= last), onnx.IR_VERSION)
         needs[version] = f"the type {dtype_name(dtype)}"
     needs.update(_structural_needs(model))
+    used = {"", "ai.onnx"} | {node.domain for node in all_nodes(model)}  # optimizers import every domain they know
     for domain, opset in model.opset_imports.items():
-        if (first := _first_ir_version(domain or "ai.onnx", opset)) is not None:
+        if domain in used and (first := _first_ir_version(domain or "ai.onnx", opset)) is not None:
             needs[first] = f"opset {opset} of {domain or 'ai.onnx'}"
     return max(needs.items())
 

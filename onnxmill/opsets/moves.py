@@ -5,9 +5,8 @@ from typing import Any
 import onnx_ir as ir
 from onnx_ir import AttributeType, DataType
 
-from onnxmill.graph.walk import all_nodes
 from onnxmill.opsets.building import END, Operand, Ops
-from onnxmill.opsets.refusal import Refusal
+from onnxmill.opsets.functions import is_always_supplied
 from onnxmill.opsets.subject import Subject
 
 _FIRST_OPSET_WITH_LITERAL_CONSTANTS = 12
@@ -19,7 +18,8 @@ def attribute_value(node: Subject, op: Ops, name: str, dtype: DataType = DataTyp
     attribute = node.ir.attributes.get(name)
     if attribute is not None and attribute.ref_attr_name and _can_refer(node, op, attribute):
         literal = ir.RefAttr(_LITERALS[attribute.type], attribute.ref_attr_name, attribute.type)
-        return op.cast(op.Constant(**{literal.name: literal}), dtype)
+        constant = op.Constant(**{literal.name: literal})
+        return constant if dtype is DataType.INT64 else op.cast(constant, dtype)
     return None if node[name] is None else op.constant(node[name], dtype)
 
 
@@ -27,12 +27,7 @@ def _can_refer(node: Subject, op: Ops, reference: ir.Attr) -> bool:
     """A Constant has no default, so every call must supply the attribute."""
     if node.target < _FIRST_OPSET_WITH_LITERAL_CONSTANTS or reference.type not in _LITERALS:
         return False
-    model, name = op.builder.editor.model, reference.ref_attr_name or ""
-    function = next(each for each in model.functions.values() if node.ir in each.all_nodes())
-    if name in function.attributes and function.attributes[name].value is not None:
-        return True
-    calls = (call for call in all_nodes(model) if call.op_identifier() == function.identifier())
-    return all(name in call.attributes and not call.attributes[name].is_ref() for call in calls)
+    return is_always_supplied(op.builder.editor.model, node.ir, reference.ref_attr_name or "")
 
 
 def attribute_to_input(node: Subject, op: Ops, name: str, index: int, dtype: DataType = DataType.INT64) -> None:
@@ -51,14 +46,6 @@ def integers_to_attribute(node: Subject, op: Ops, index: int, name: str) -> None
     else:
         node.set(**{name: op.numbers(value, repr(name)) or None})
     node.set_input(index, None)
-
-
-def drop_defaults(node: Subject, *names: str) -> None:
-    """Remove attributes that the other version lacks. It behaves as their defaults say."""
-    for name in names:
-        if not node.is_default(name):
-            raise Refusal(f"{node.op_type} has no {name}={node[name]!r} at opset {node.target}")
-    node.drop(*names)
 
 
 def count_axes_from_front(node: Subject, op: Ops, name: str, added_axes: int = 0) -> None:

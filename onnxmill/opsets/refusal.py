@@ -7,5 +7,7 @@ class Refusal(Exception):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
+        self.helper: str | None = None
+        """The operator of the node that failed, if an adapter made that node."""
         self.steps: list[int] = []
         """The versions being crossed, from that of the innermost node that an adapter made to that of the source's."""

@@ -1,6 +1,12 @@
 """The version steps that need no adapter, and the operators that have no older form."""
 
-from onnxmill.opsets.registry import all_adapters
+import onnx_ir as ir
+
+from onnxmill.opsets.building import Ops
+from onnxmill.opsets.refusal import Refusal
+from onnxmill.opsets.registry import Adapter, all_adapters
+from onnxmill.opsets.schemas import versions
+from onnxmill.opsets.subject import Subject
 
 # Each of these changes only prose, or the types allowed, which the converter checks for every node.
 _HARMLESS = {
@@ -57,8 +63,30 @@ NO_OLDER_FORM = {
 
 
 def is_reviewed(op_type: str, version: int) -> bool:
-    """Say whether this revision is understood. One with an adapter for one direction is harmless in the other."""
-    adapters = all_adapters()
-    return (
-        (op_type, version) in HARMLESS or (op_type, version, "up") in adapters or (op_type, version, "down") in adapters
-    )
+    """Say whether this step is understood. A revision with an adapter for one direction is harmless in the other."""
+    ups, downs = ((op_type, version, direction) in all_adapters() for direction in ("up", "down"))
+    if version == versions()[op_type][0]:
+        return downs or op_type in NO_OLDER_FORM
+    return ups or downs or (op_type, version) in HARMLESS
+
+
+def adapter_for(op_type: str, version: int, *, going_up: bool) -> Adapter | None:
+    """Return what takes a node across this version of its operator, or None if the node may stay as it is."""
+    if (adapter := all_adapters().get((op_type, version, "up" if going_up else "down"))) is not None:
+        return adapter
+    if version == versions()[op_type][0]:
+        return _fold_or_refuse
+    return None if is_reviewed(op_type, version) else _refuse_unreviewed
+
+
+def _fold_or_refuse(node: Subject, op: Ops) -> list[ir.Value]:
+    contents = [op.contents(value) for value in node.ir.outputs]
+    folded = [op.constant(array) for array in contents if array is not None]
+    if len(folded) < len(contents):
+        reason = NO_OLDER_FORM.get(node.op_type, "onnxmill does not know how to rebuild it")
+        raise Refusal(f"{node.op_type} came with opset {node.schema.version}, and {reason}")
+    return folded
+
+
+def _refuse_unreviewed(node: Subject, op: Ops) -> None:
+    raise Refusal(f"the installed onnx has a version of {node.op_type} that is newer than onnxmill knows")

@@ -68,7 +68,7 @@ def clip_bounds_as_attributes(node: Subject, op: Ops) -> Replacement:
     given = {name: value for index, name in enumerate(("min", "max"), 1) if (value := node.optional(index))}
     bounds = {name: float(known.item()) for name, value in given.items() if (known := op.contents(value)) is not None}
     is_crossed = bounds.get("min", -math.inf) > bounds.get("max", math.inf)
-    if len(bounds) < len(given) or is_crossed or op.dtype(node.input()) is DataType.DOUBLE:
+    if len(bounds) < len(given) or is_crossed or op.knowledge.dtype(node.input()) is DataType.DOUBLE:
         return _clip_by_extremes(node, op)
     node.set(**bounds)
     node.set_inputs(node.input())
@@ -76,8 +76,10 @@ def clip_bounds_as_attributes(node: Subject, op: Ops) -> Replacement:
 
 
 @down(12, "Clip")
-def clip_of_integers(node: Subject, op: Ops) -> Replacement:
-    return _clip_by_extremes(node, op) if _holds_integers(op, node.input()) else None
+def clip_of_floats_only(node: Subject, op: Ops) -> Replacement:
+    """Before 12, the standard has no Clip of integers, and onnxruntime none of doubles."""
+    is_double = op.knowledge.dtype(node.input()) is DataType.DOUBLE
+    return _clip_by_extremes(node, op) if is_double or _holds_integers(op, node.input()) else None
 
 
 def _clip_by_extremes(node: Subject, op: Ops) -> ir.Value:

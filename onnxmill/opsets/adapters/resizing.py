@@ -113,7 +113,12 @@ def resize_over_all_axes(node: Subject, op: Ops) -> Replacement:
 
 @down(19, "Resize")
 def resize_without_symmetric_mapping(node: Subject, op: Ops) -> Replacement:
-    return resample(node, op) if node[_MAPPING] == "half_pixel_symmetric" else None
+    if node[_MAPPING] != "half_pixel_symmetric":
+        return None
+    if scales_and_sizes(node, op)[1] is None or not node.is_default("keep_aspect_ratio_policy"):
+        return resample(node, op)
+    node.drop(_MAPPING)  # it only makes up for a size that was rounded
+    return None
 
 
 def _nothing(op: Ops) -> ir.Value:

@@ -180,6 +180,9 @@ def conv_transpose_with_explicit_pads(node: Subject, op: Ops) -> None:
     """As written, 11 moved the odd unit of padding to the other side. onnxruntime always puts it where 11 does."""
     if (wanted := node["output_shape"]) is None:
         return
+    if any(op.static(node.input(), axis) is None for axis in range(2, op.facts.rank(node.input()) or 3)):
+        op.warn("its padding follows from sizes that are not fixed, and runtimes may split an odd amount otherwise")
+        return
     kernel = node["kernel_shape"] or [op.size(node.input(1), axis) for axis in range(2, op.rank(node.input(1)))]
     windows, extras = _windows(node, op, kernel), node["output_padding"] or [0] * len(kernel)
     totals = [
