@@ -11,7 +11,7 @@ from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.names import Names
 from onnxmill.graph.origin import Origin, mark, origin_of
 from onnxmill.graph.pruning import detach, remove_unused
-from onnxmill.graph.walk import is_used
+from onnxmill.graph.walk import all_graphs, defined_values, is_used
 
 _LARGEST_SHARED_CONSTANT_BYTES = 1024
 
@@ -22,8 +22,9 @@ class Editor:
     def __init__(self, model: ir.Model, on_new_node: Callable[[ir.Node], object] = lambda node: None) -> None:
         self.model = model
         self.on_new_node = on_new_node
-        self.value_names = Names.of_values(model)
-        self.node_names = Names.of_nodes(model)
+        graphs = list(all_graphs(model))
+        self.value_names = Names(value.name for graph in graphs for value in defined_values(graph))
+        self.node_names = Names(node.name for graph in graphs for node in graph)
         self._function_bodies = {function.graph for function in model.functions.values()}
         self._constants: dict[tuple[ir.Graph, ir.DataType, tuple[int, ...], bytes], ir.Value] = {}
 
@@ -87,7 +88,7 @@ class Builder:
         name = self.editor.node_names.fresh(f"{self._stem}/{op_type}")
         values = [ir.Value(name=self.editor.value_names.fresh(f"{name}_output_{index}")) for index in range(outputs)]
         given = {key: value for key, value in (attributes or {}).items() if value is not None}
-        node = ir.node(op_type, inputs, given, domain=domain, outputs=values, name=name)
+        node = ir.node(op_type, inputs, given or None, domain=domain, outputs=values, name=name)
         mark(node, self.origin)
         self.graph.insert_before(self.anchor, node)
         self.nodes.append(node)

@@ -9,9 +9,11 @@ from onnxmill.graph.walk import all_graphs, captured_values, graphs_within, is_u
 
 def detach(node: ir.Node) -> list[ir.Value]:
     """Take the node out of its graph, and return the values that it no longer reads."""
-    released = [value for value in node.inputs if value is not None] + captured_values(node)
-    nested = [inner for subgraph in subgraphs(node) for graph in graphs_within(subgraph) for inner in graph]
-    for reader in (node, *nested):
+    released, readers = [value for value in node.inputs if value is not None], [node]
+    if node.attributes.data:
+        released += captured_values(node)
+        readers += [inner for subgraph in subgraphs(node) for graph in graphs_within(subgraph) for inner in graph]
+    for reader in readers:
         for index in range(len(reader.inputs)):
             reader.replace_input_with(index, None)
     if node.graph is not None:

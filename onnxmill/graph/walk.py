@@ -5,12 +5,15 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 
+_GRAPH, _GRAPHS = ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS
+
+
 def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
     """Yield the graphs that the node holds as attributes."""
-    for attribute in node.attributes.values():
-        if attribute.type is ir.AttributeType.GRAPH and not attribute.is_ref():
+    for attribute in node.attributes.data.values():  # every walk asks this of every node, and `data` is a plain dict
+        if (kind := attribute.type) is _GRAPH and not attribute.is_ref():
             yield attribute.as_graph()
-        elif attribute.type is ir.AttributeType.GRAPHS and not attribute.is_ref():
+        elif kind is _GRAPHS and not attribute.is_ref():
             yield from attribute.as_graphs()
 
 
@@ -18,7 +21,7 @@ def graphs_within(graph: ir.Graph) -> Iterator[ir.Graph]:
     """Yield the graph, then every graph nested in it, outer ones first."""
     yield graph
     for node in graph:
-        for subgraph in subgraphs(node):
+        for subgraph in subgraphs(node) if node.attributes.data else ():
             yield from graphs_within(subgraph)
 
 
@@ -62,7 +65,8 @@ def required_inputs(graph: ir.Graph) -> list[ir.Value]:
 
 
 def is_used(value: ir.Value) -> bool:
-    return bool(value.uses()) or value.is_graph_output()
+    # `uses()` copies them all, which is quadratic for a constant that thousands of nodes let go one by one.
+    return bool(value._uses) or value.is_graph_output()
 
 
 def default_opset(owner: ir.Model | ir.Function) -> int | None:

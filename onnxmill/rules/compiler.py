@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from onnxmill.graph.origin import Origin
 from onnxmill.rules.reading.allow_list import ExpressionReader
 from onnxmill.rules.reading.pattern_reader import PatternReader
-from onnxmill.rules.reading.patterns import Outputs, Pattern
+from onnxmill.rules.reading.patterns import Outputs, Pattern, root_operators
 from onnxmill.rules.reading.syntax import Source
+from onnxmill.rules.schemas import Operator
 from onnxmill.rules.spec import Rule
 
 
@@ -18,6 +19,8 @@ class CompiledRule:
     pack: str | None
     origin: Origin
     pattern: Pattern | Outputs
+    roots: tuple[Operator, ...]
+    """The operators at which the pattern can match."""
     names: tuple[str, ...]
     """What the pattern binds."""
     definitions: Mapping[str, ast.expr]
@@ -40,4 +43,5 @@ def compile_rule(spec: Rule, pack: str | None = None) -> CompiledRule:
     condition = expressions.read(Source(spec.name, "where", spec.where), may_build=False) if spec.where else None
     replacement = expressions.read(Source(spec.name, "replace", spec.replace), may_build=True)
     origin = Origin(f"rule {spec.name!r}", spec.approximate)
-    return CompiledRule(spec, pack, origin, pattern, tuple(patterns.kinds), definitions, condition, replacement)
+    roots, names = tuple(root_operators(pattern)), tuple(patterns.kinds)
+    return CompiledRule(spec, pack, origin, pattern, roots, names, definitions, condition, replacement)

@@ -6,8 +6,7 @@ are found by counting generations.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import onnx_ir as ir
 
@@ -31,8 +30,7 @@ class _Family:
         return family
 
 
-@dataclass(frozen=True, slots=True)
-class _Birth:
+class _Birth(NamedTuple):
     rule: CompiledRule
     replaced_operator: str
     replaced_inputs: int
@@ -67,9 +65,13 @@ class Lineage:
             raise LimitExceeded(
                 f"The rules {names} undo each other: they kept on for {MAX_GENERATIONS} rounds. {remedy}"
             )
-        birth, family = _Birth(rule, root.op_type, len(root.inputs), ancestry), _Family()
-        for node in (*matched, *made):
+        self._births.update(dict.fromkeys(made, _Birth(rule, root.op_type, len(root.inputs), ancestry)))
+        if any((node.domain, node.op_type) in rule.roots for node in made):
+            self._join(rule, [*matched, *made])
+
+    def _join(self, rule: CompiledRule, nodes: Sequence[ir.Node]) -> None:
+        family = _Family()
+        for node in nodes:
             if (earlier := self._families.get((rule, node))) and (head := earlier.head()) is not family:
                 head.parent = family
             self._families[rule, node] = family
-        self._births.update(dict.fromkeys(made, birth))

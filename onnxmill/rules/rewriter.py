@@ -19,7 +19,7 @@ from onnxmill.rules.evaluating.knowledge import Knowledge
 from onnxmill.rules.lineage import Lineage
 from onnxmill.rules.matching.matcher import Miss
 from onnxmill.rules.outcome import NearMiss, RuleOutcome
-from onnxmill.rules.reading.patterns import depth_of, root_operators
+from onnxmill.rules.reading.patterns import depth_of
 from onnxmill.rules.worklist import Worklist, in_order
 from onnxmill.shapes.analysis import Analysis
 
@@ -78,7 +78,7 @@ class _Rewriter:
         self._lineage = Lineage()
         self._by_root: dict[tuple[str, str], list[CompiledRule]] = defaultdict(list)
         for rule in rules:
-            for operator in root_operators(rule.pattern):
+            for operator in rule.roots:
                 self._by_root[operator].append(rule)
         owners: list[ir.Model | ir.Function] = [editor.model, *editor.model.functions.values()]
         nodes = {owner: list(in_order(owner.graph)) for owner in owners}

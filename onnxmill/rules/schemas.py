@@ -25,6 +25,7 @@ class Operator(NamedTuple):
     name: str
 
     @classmethod
+    @functools.lru_cache(maxsize=1024)
     def named(cls, dotted: str) -> Self:
         domain, _, name = dotted.rpartition(".")
         return cls("" if domain == "ai.onnx" else domain, name)

@@ -24,10 +24,11 @@ class Worklist:
             if node.graph is not None:
                 yield node
 
-    def note_change(self, made: Sequence[ir.Node], readers: Iterable[ir.Node]) -> None:
+    def note_change(self, made: Sequence[ir.Node], readers: Sequence[ir.Node]) -> None:
         """Visit next the new nodes, then those that read what was replaced or can reach it with a pattern."""
         self._changed = True
-        for node in reversed([*made, *self._downstream(readers)]):
+        affected = () if self._unvisited.issuperset(readers) else self._downstream(readers)
+        for node in reversed([*made, *affected]):
             self._again.pop(node, None)
             self._again[node] = None
 

@@ -16,7 +16,6 @@ from onnxmill.report import StepReport
 from onnxmill.rules.catalog import load_pack
 from onnxmill.rules.compiler import CompiledRule, compile_rule
 from onnxmill.rules.outcome import RuleOutcome
-from onnxmill.rules.reading.patterns import root_operators
 from onnxmill.rules.rewriter import apply_rules
 from onnxmill.steps.contract import perform
 
@@ -71,5 +70,5 @@ def _collector_paused() -> Iterator[None]:
 def _why_idle(rule: CompiledRule, outcome: RuleOutcome) -> str:
     if outcome.misses:
         return f"Rule {rule.name!r} matched nowhere. The nearest miss: {outcome.misses[0].reason}."
-    operators = " or ".join(map(str, root_operators(rule.pattern)))
+    operators = " or ".join(map(str, rule.roots))
     return f"Rule {rule.name!r} matched nowhere: {outcome.skipped or f'no {operators} node was there to try it at'}."

@@ -1,6 +1,6 @@
 """What a rule can see of the model at the node where it is tried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from onnxmill.graph.constants import stored_constant
 from onnxmill.rules.budget import Budget
 from onnxmill.rules.evaluating.knowledge import Knowledge
 from onnxmill.rules.evaluating.values import Array, Undecided, plain, show, widened
-from onnxmill.rules.schemas import Operator, Signature, signature_of
+from onnxmill.rules.schemas import Signature, signature_of
 from onnxmill.shapes.analysis import Analysis
 from onnxmill.shapes.sizes import Size
 
@@ -24,6 +24,7 @@ class Context:
     """The opsets of the model or function that holds the node."""
     counted_uses: bool = False
     """Whether the outcome rests on how often a value is used, which rewrites elsewhere may change."""
+    _signatures: dict[tuple[str, str], Signature | None] = field(default_factory=dict)
 
     @property
     def facts(self) -> Analysis:
@@ -33,11 +34,13 @@ class Context:
         """Return the domain's version, or 0 if it is not imported."""
         return self.imports.get(domain) or self.imports.get(domain or "ai.onnx", 0)
 
-    def signature(self, operator: Operator) -> Signature | None:
-        return signature_of(*operator, self.opset(operator.domain) or 1)
+    def signature(self, operator: tuple[str, str]) -> Signature | None:
+        if operator not in self._signatures:
+            self._signatures[operator] = signature_of(*operator, self.opset(operator[0]) or 1)
+        return self._signatures[operator]
 
     def signature_at(self, node: ir.Node) -> Signature | None:
-        return signature_of(node.domain, node.op_type, self.opset(node.domain) or 1)
+        return self.signature((node.domain, node.op_type))
 
     def known_dtype(self, value: ir.Value) -> ir.DataType | None:
         return self.knowledge.dtype(value, self.signature_at)

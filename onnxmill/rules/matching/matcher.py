@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -37,8 +37,7 @@ Reason = Callable[[], str]
 """Most reasons are never read, so each is written only on demand."""
 
 
-@dataclass(frozen=True, slots=True)
-class Miss:
+class Miss(NamedTuple):
     nearness: tuple[int, ...]
     node: ir.Node
     reason: Reason
@@ -245,8 +244,10 @@ def _is_proved(test: Callable[..., bool], *arguments: Any) -> bool:
         return False
 
 
-def _positional_inputs(call: Call, node: ir.Node) -> list[ir.Value | None]:
+def _positional_inputs(call: Call, node: ir.Node) -> Sequence[ir.Value | None]:
     """Return the inputs that the pattern lists by place. Inputs left off the end are absent ones."""
+    if len(node.inputs) == len(call.singles) == len(call.inputs):
+        return node.inputs
     inputs = list(node.inputs)
     while inputs and inputs[-1] is None:
         inputs.pop()
