@@ -4,7 +4,6 @@ import logging
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import get_args
 
 from celery import Celery
@@ -13,6 +12,7 @@ from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import SADeprecationWarning, SQLAlchemyError
 
 from onnxmill.answers.jobs import Queue
+from service.database.connections import make_sqlite_folder
 from service.errors import Unavailable
 
 RUN_JOBS = "onnxmill.run_jobs"
@@ -27,12 +27,14 @@ def broker_queue(queue: str) -> str:
 
 
 def celery_app(address: str) -> Celery:
-    app = Celery("onnxmill", broker=address, set_as_current=False, fixups=[])
+    app = Celery("onnxmill", set_as_current=False, fixups=[])
+    # Unlike `broker_url`, these two do not yield to another application's CELERY_BROKER_URL.
+    app.conf.update(broker_read_url=address, broker_write_url=address)
     app.conf.update(task_ignore_result=True, task_publish_retry=False)
     warnings.filterwarnings("ignore", category=SADeprecationWarning, module="kombu")
-    if address.startswith(f"{SQL_TRANSPORT}sqlite"):
-        Path(str(make_url(address.removeprefix(SQL_TRANSPORT)).database)).parent.mkdir(parents=True, exist_ok=True)
-    elif address.startswith("redis"):
+    if address.startswith(SQL_TRANSPORT):
+        make_sqlite_folder(make_url(address.removeprefix(SQL_TRANSPORT)))
+    else:
         app.conf.broker_transport_options = dict(REDIS_OPTIONS)
     return app
 

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -11,6 +12,7 @@ from service.errors import InvalidSettings
 from service.stores.uris import Prefix, Uri
 
 ENV_PREFIX = "ONNXMILL_"
+BROKER_OPENINGS = ("redis://", "rediss://", "sqla+sqlite:///")
 
 
 def split_commas(items: object) -> object:
@@ -24,6 +26,21 @@ def _check_signing_secret(secret: SecretStr) -> SecretStr:
 
 
 SigningSecret = Annotated[SecretStr, AfterValidator(_check_signing_secret)]
+
+
+def _check_broker(url: SecretStr) -> SecretStr:
+    if not url.get_secret_value().startswith(BROKER_OPENINGS):
+        raise ValueError(f"expected a URL that starts with {' or '.join(BROKER_OPENINGS)}.")
+    return url
+
+
+def _check_store(prefix: str) -> str:
+    uri = Uri.parse(prefix)
+    if uri.scheme not in ("s3", "file") or not uri.segments:
+        raise ValueError("name a bucket or a folder, such as s3://onnxmill or file:///srv/onnxmill.")
+    return prefix
+
+
 Prefixes = Annotated[list[Prefix], NoDecode, BeforeValidator(split_commas)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
@@ -35,8 +52,8 @@ class Settings(BaseSettings):
 
     data: Folder = Path(".onnxmill")
     database_url: SecretStr | None = None
-    broker_url: SecretStr | None = None
-    store: Prefix | None = None
+    broker_url: Annotated[SecretStr, AfterValidator(_check_broker)] | None = None
+    store: Annotated[Prefix, AfterValidator(_check_store)] | None = None
     scratch: Folder | None = None
 
     api_key: SecretStr | None = None
@@ -63,11 +80,14 @@ class Settings(BaseSettings):
 
     @property
     def database_address(self) -> str:
-        return self.database_url.get_secret_value() if self.database_url else f"sqlite:///{self.data}/onnxmill.db"
+        return self.database_url.get_secret_value() if self.database_url else self._sqlite_address("onnxmill.db")
 
     @property
     def broker_address(self) -> str:
-        return self.broker_url.get_secret_value() if self.broker_url else f"sqla+sqlite:///{self.data}/broker.db"
+        return self.broker_url.get_secret_value() if self.broker_url else f"sqla+{self._sqlite_address('broker.db')}"
+
+    def _sqlite_address(self, name: str) -> str:
+        return f"sqlite:///{quote(str(self.data / name))}"
 
     @property
     def store_uri(self) -> Uri:

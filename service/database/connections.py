@@ -46,6 +46,16 @@ def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.I
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
+def make_sqlite_folder(url: URL) -> None:
+    folder = Path(str(url.database)).parent
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidSettings(
+            f"Cannot make the folder {folder}: {error.strerror}. Choose another with --data."
+        ) from None
+
+
 def _is_outage(error: exc.DBAPIError | exc.TimeoutError) -> bool:
     return isinstance(error, exc.OperationalError | exc.TimeoutError) or error.connection_invalidated
 
@@ -65,7 +75,7 @@ def _parse(address: str) -> URL:
 def _create_engine(url: URL) -> Engine:
     is_sqlite = url.get_backend_name() == "sqlite"
     if is_sqlite:
-        Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+        make_sqlite_folder(url)
     engine = create_engine(
         url,
         isolation_level="AUTOCOMMIT",  # a poll is then one round trip, and `write` begins its own transaction

@@ -1,6 +1,8 @@
 """Brings a database to this release's schema, and refuses one that is at another."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 
 from alembic import command
@@ -11,7 +13,7 @@ from sqlalchemy import Connection, MetaData, func, select
 
 from service.database.columns import metadata
 from service.database.connections import Database
-from service.errors import InvalidSettings
+from service.errors import InvalidSettings, Unavailable
 from service.settings import Settings
 
 PACKAGES_WITH_TABLES = (
@@ -41,7 +43,7 @@ def alembic_config(connection: Connection) -> Config:
 
 def migrate(database: Database) -> None:
     """Safe to run again, and from several hosts at once."""
-    with database.write() as connection:
+    with _explained_outage(), database.write() as connection:
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
         if not _is_current(connection):
@@ -50,10 +52,20 @@ def migrate(database: Database) -> None:
 
 def open_database(settings: Settings) -> Database:
     database = Database(settings.database_address)
-    with database.read() as connection:
+    with _explained_outage(), database.read() as connection:
         if not _is_current(connection):
             raise InvalidSettings("The database's schema is older than this release's. Run `onnxmill migrate` first.")
     return database
+
+
+@contextmanager
+def _explained_outage() -> Iterator[None]:
+    """An operator who starts a command needs the driver's own words, which callers of the API are not shown."""
+    try:
+        yield
+    except Unavailable as outage:
+        cause = getattr(outage.__cause__, "orig", outage.__cause__)
+        raise Unavailable(f"Cannot use the database. Check ONNXMILL_DATABASE_URL.\n{cause}") from None
 
 
 def _is_current(connection: Connection) -> bool:

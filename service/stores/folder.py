@@ -22,7 +22,10 @@ PASSING_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ETI
 
 class FolderStore(Store):
     def resolve(self, uri: Uri) -> Uri:
-        return Uri.of_path(Path(os.path.realpath(_path(uri))))
+        try:
+            return Uri.of_path(Path(os.path.realpath(_path(uri))))
+        except ValueError as error:
+            raise StoreRefused(f"{uri} links to a place that cannot be used: {error}") from None
 
     def stat(self, uri: Uri, version: str | None = None) -> StoredFile | None:
         with translated_errors(uri), suppress(FileNotFoundError, NotADirectoryError):

@@ -35,19 +35,16 @@ CONNECTION_ERRORS = (
 class S3Store(Store):
     @cached_property
     def _client(self) -> "S3Client":
-        # Retries are few, because a job waits out a long outage in the queue, where it holds no worker.
-        config = Config(
-            signature_version="s3v4",
-            connect_timeout=3,
-            read_timeout=60,
-            retries={"mode": "standard", "total_max_attempts": 2},
-            max_pool_connections=64,
-        )
-        return boto3.Session().client("s3", config=config)
+        return _connect(read_timeout=60)
+
+    @cached_property
+    def _impatient_client(self) -> "S3Client":
+        """For look-ups, on which a request to the API may be waiting."""
+        return _connect(read_timeout=4)
 
     def stat(self, uri: Uri, version: str | None = None) -> StoredFile | None:
         with suppress(NotFound), _translated_errors(uri):
-            head = self._client.head_object(**_address(uri, version))
+            head = self._impatient_client.head_object(**_address(uri, version))
             sha256 = {name.lower(): value for name, value in head["Metadata"].items()}.get(HASH_METADATA)
             # "null" names whatever was last written while versioning was off, so it pins nothing.
             version = head.get("VersionId") if version or head.get("VersionId") != "null" else None
@@ -167,7 +164,19 @@ class S3Store(Store):
 
     def ping(self, prefix: Uri) -> None:
         with _translated_errors(prefix):
-            self._client.head_bucket(Bucket=prefix.segments[0])
+            self._impatient_client.head_bucket(Bucket=prefix.segments[0])
+
+
+def _connect(read_timeout: float) -> "S3Client":
+    # Retries are few, because a job waits out a long outage in the queue, where it holds no worker.
+    config = Config(
+        signature_version="s3v4",
+        connect_timeout=3,
+        read_timeout=read_timeout,
+        retries={"mode": "standard", "total_max_attempts": 2},
+        max_pool_connections=64,
+    )
+    return boto3.Session().client("s3", config=config)
 
 
 def _address(uri: Uri, version: str | None = None) -> dict[str, Any]:
@@ -198,5 +207,7 @@ def _translated_errors(uri: Uri) -> Iterator[None]:
         raise Unavailable(f"S3 does not answer for {uri} ({type(error).__name__}).") from None
     except exceptions.NoCredentialsError:
         raise StoreRefused("The service has no S3 credentials: set AWS_ACCESS_KEY_ID and its secret.") from None
+    except (exceptions.PartialCredentialsError, exceptions.ProfileNotFound, exceptions.InvalidRegionError) as error:
+        raise StoreRefused(f"The service's S3 settings are wrong: {error}.") from None
     except exceptions.ParamValidationError:
         raise StoreRefused(f"{uri} does not have a valid bucket name.") from None

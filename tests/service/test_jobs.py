@@ -19,7 +19,8 @@ def sha256(content):
 
 def test_a_job_publishes_a_verified_result_and_records_it(mill, tmp_path):
     source = mill.put(relu())
-    response = mill.post_job(source, [{"type": "rename_tensors", "names": {"y": "scores"}}], labels={"team": "a"})
+    rename = [{"type": "rename_tensors", "names": {"y": "scores"}}]
+    response = mill.post_job(source, rename, labels={"team": "a"}, cache=False)
     assert (response.status_code, response.json()["result"]) == (202, None)
 
     job = mill.http.get(response.headers["Location"], params={"wait": 100}).json()

@@ -6,9 +6,14 @@ import onnx_ir as ir
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from service.errors import InvalidSettings
-from service.settings import load_settings
+from service.database.schema import open_database
+from service.errors import InvalidSettings, Unavailable
+from service.pruning import prune
+from service.settings import Settings, load_settings
+from service.stores.registry import SOURCES
+from service.stores.s3 import S3Store
 from tests.support.job_models import INFER, relu
+from tests.support.servers import ROOT
 
 
 def samples(mill):
@@ -30,7 +35,7 @@ def test_metrics_count_outcomes_and_time_stages(mill):
     assert ("onnxmill_jobs_total", "cancelled") not in grown
 
 
-def test_prune_removes_only_what_is_old_and_unneeded(deploy, servers):
+def test_prune_removes_only_what_is_old_and_unneeded(deploy, servers, monkeypatch):
     mill = deploy(servers)
     store, model = f"{mill.root}/store", ir.to_proto(relu()).SerializeToString()
     used, waiting, _ = (
@@ -42,14 +47,16 @@ def test_prune_removes_only_what_is_old_and_unneeded(deploy, servers):
     mill.submit(waiting)
     mill.put(b"left by a job that failed", f"{store}/results/admin/failed/w.data")
 
-    def prune(*options):
-        removed = json.loads(mill.cli("prune", "--json", *options).stdout)
-        return removed["uploads"]["count"], removed["results"]["count"]
+    def counts(days, *, dry_run=False):
+        removed = prune(Settings(), mill.database, days=days, recorded_results=False, dry_run=dry_run)
+        return removed["uploads"].count, removed["results"].count
 
-    assert prune() == (0, 0)
-    assert prune("--days", 0, "--dry-run") == prune("--days", 0) == (1, 1)
+    monkeypatch.setattr("os.environ", mill.environment)
+    monkeypatch.setitem(SOURCES, "s3", S3Store())
+    assert counts(30) == (0, 0)
+    assert counts(0, dry_run=True) == counts(0) == (1, 1)
     assert mill.get(done["result"]["uri"])
-    prune("--days", 0, "--results")
+    assert json.loads(mill.cli("prune", "--days", 0, "--results", "--json").stdout)["results"]["count"] > 0
     assert mill.names_under(store) == ["uploads/admin/waiting/model.onnx", "uploads/admin/waiting/w.bin"]
     assert mill.job(done) == done
 
@@ -61,7 +68,22 @@ def test_settings_are_read_as_people_type_them(monkeypatch):
     assert (settings.allow_read, settings.job_memory, settings.store) == (["s3://zoo", "s3://b/x"], 4 * 2**30, None)
 
 
-def test_a_bad_setting_is_named(monkeypatch):
-    monkeypatch.setattr("os.environ", {"ONNXMILL_ALLOW_READ": "/models"})
-    with pytest.raises(InvalidSettings, match=r"ONNXMILL_ALLOW_READ: .*file:///"):
+@pytest.mark.parametrize(
+    ("name", "value"), [("ALLOW_READ", "/models"), ("STORE", "s3://"), ("BROKER_URL", "http://me:hunter2@127.0.0.1")]
+)
+def test_a_bad_setting_is_named_and_not_quoted(monkeypatch, name, value):
+    monkeypatch.setattr("os.environ", {f"ONNXMILL_{name}": value})
+    with pytest.raises(InvalidSettings, match=f"ONNXMILL_{name}: ") as caught:
         load_settings()
+    assert "hunter2" not in caught.value.message
+
+
+def test_a_wrong_database_password_is_explained_and_not_quoted(postgres):
+    with pytest.raises(Unavailable, match="password authentication failed") as caught:
+        open_database(Settings(database_url=postgres.url().replace(postgres.password, "hunter2")))
+    assert "hunter2" not in caught.value.message
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs" / "settings.md").read_text()
+    assert [name for name in Settings.model_fields if f"{name.upper()}`" not in page] == []

@@ -19,13 +19,15 @@ def up(folder, port):
         (folder / name).mkdir()
         (folder / name / "__init__.py").write_text("raise SystemExit('the wrong package was imported')")
     command = [Path(sys.executable).with_name("onnxmill"), "up", "--port", port, "--workers", 1]
-    options = {"cwd": folder, "env": clean_environment(), "is_ready": lambda: process.has_logged(f"{HOST}:{port}")}
+    environment = {**clean_environment(), "CELERY_BROKER_URL": "another-application://"}
+    options = {"cwd": folder, "env": environment, "is_ready": lambda: process.has_logged(f"{HOST}:{port}")}
     process = Process(command, folder / "log", **options)
     return process
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -signal.SIGKILL)])
 def test_it_serves_and_leaves_no_process_behind(tmp_path, how, status):
+    (tmp_path := tmp_path / "my modèles 100%25?#").mkdir()
     port, key_file = free_port(), tmp_path / ".onnxmill" / "api-key"
     with up(tmp_path, port) as process, httpx.Client(base_url=f"http://{HOST}:{port}", trust_env=False) as http:
         assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
