@@ -149,9 +149,16 @@ def _turn_count(call: Call, condition: Fact) -> Size:
     return turns
 
 
+def _scanned_inputs(call: Call) -> int:
+    count: int = call.attribute("num_scan_inputs")
+    if not 1 <= count <= len(call.inputs):
+        raise ValueError(f"num_scan_inputs is {count}, and there are {len(call.inputs)} inputs")
+    return count
+
+
 @rule("Scan", since=9)
 def scan(call: Call) -> list[Fact]:
-    scanned = call.attribute("num_scan_inputs")
+    scanned = _scanned_inputs(call)
     count = len(call.inputs) - scanned
     initial, items, lengths = [call.fact(index) for index in range(count)], [], []
     for index, axis in enumerate(call.attribute("scan_input_axes", None) or [0] * scanned, count):
@@ -168,7 +175,7 @@ def scan(call: Call) -> list[Fact]:
 @rule("Scan", since=8)
 def batched_scan(call: Call) -> list[Fact]:
     """Opset 8 has the lengths as its first input, and a batch axis on everything else."""
-    count = len(call.inputs) - 1 - call.attribute("num_scan_inputs")
+    count = len(call.inputs) - 1 - _scanned_inputs(call)
     initial = [tensor(call.shape(index)[1:], call.dtype(index)) for index in range(1, count + 1)]
     items = [tensor(call.shape(index)[2:], call.dtype(index)) for index in range(count + 1, len(call.inputs))]
     batch, turns = call.shape(count + 1)[:2]

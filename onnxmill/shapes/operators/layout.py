@@ -30,6 +30,8 @@ def reshape(call: Call) -> Fact:
     source = call.shape(0) if call.has_shape(0) else None
     shape: list[Size | None] = []
     for axis, entry in enumerate(target):
+        if isinstance(entry, int):
+            call.at_most(-1, entry)
         if entry == 0 and zero_copies:
             shape.append(None if source is None else source[axis])
         elif not isinstance(entry, int | Expr) or entry == -1 or not (-1 in target or call.known.at_most(0, entry)):

@@ -36,7 +36,7 @@ def reduce(call: Call) -> Fact:
 
 @rule("ArgMax ArgMin")
 def arg_extreme(call: Call) -> Fact:
-    return tensor(replaced(call.shape(0), call.attribute("axis", 0), *[1] * call.attribute("keepdims", 1)))
+    return tensor(replaced(call.shape(0), call.attribute("axis", 0), *[1] * bool(call.attribute("keepdims", 1))))
 
 
 @rule("GlobalAveragePool GlobalLpPool GlobalMaxPool")

@@ -90,7 +90,7 @@ def split_to_sequence(call: Call) -> Fact:
         return tensor(replaced(shape, axis, *length), call.dtype(0))
 
     if not call.has(1):
-        return _sequence(piece(*[1] * call.attribute("keepdims", 1)), shape[axis])
+        return _sequence(piece(*[1] * bool(call.attribute("keepdims", 1))), shape[axis])
     if not call.attribute("keepdims", 1):
         # The standard ignores keepdims here, and onnxruntime does not always.
         return _sequence(tensor(None, call.dtype(0)), None)
