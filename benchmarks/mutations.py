@@ -204,7 +204,8 @@ def try_exact_changes(name, folder, tally):
 
 
 SUMMARY = (
-    "{planted:d} faults, {moving:d} move a tensor: {caught:d} caught, {peer:d} by outputs alone; {quiet:d} others caught. "
+    "{planted:d} faults, {moving:d} move a tensor: {caught:d} caught, {peer:d} by outputs alone; "
+    "{quiet:d} others caught. "
     "{exact} exact changes: {refused} refused, {numeric} numeric, {regional} regional, {structure} structure"
 )
 

@@ -1,6 +1,7 @@
 """Checks axes that `free_axes` made dynamic, at sizes that the source could not take."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,8 @@ from onnxmill.verify.runtime import RunFailed, Session, Values
 from onnxmill.verify.scope import Scope
 
 _ROWS = 3
+_BATCH_NAME = re.compile("batch|^(b|bs|bsz|n)$", re.IGNORECASE)
+"""Nothing in a graph says that rows are meant to be independent: only the name that the user gave the axis does."""
 _MIXES_ROWS_BY_DESIGN = {"DynamicQuantizeLinear", "DynamicQuantizeLSTM", "DynamicQuantizeMatMul"}
 
 Places = dict[str, list[int]]
@@ -31,6 +34,7 @@ class FreedAxes:
     def __init__(self, result: Scope, session: Session, leg: Leg, tolerance: Tolerance) -> None:
         self._result, self._session, self._leg, self._tolerance = result, session, leg, tolerance
         self._culprit = leg.last_of("free_axes")
+        self.warnings: list[str] = []
 
     def trials(self, base: list[Trial], given: Given) -> list[Trial]:
         """Return the runs at new sizes. `base` are runs of the result at the old ones."""
@@ -38,7 +42,7 @@ class FreedAxes:
         for axis, (old, places) in self._axes().items():
             asked = [size for size in given.axis_sizes.get(axis, ()) if size != old]
             trials += [self._resized(base[0], axis, places, [size]) for size in asked]
-            if _is_batch(axis, old, places):
+            if _may_be_batch(axis, old, places):
                 trials.append(self._stacked(base, axis, old, places))
             elif not asked:
                 trials.append(self._resized(base[0], axis, places, [2 * old, old + 1, old // 2]))
@@ -62,7 +66,7 @@ class FreedAxes:
             feed = _repeated(base.feed, places, size)
             together = feed
             for other, (old, other_places) in self._axes().items():
-                if other != axis and not _is_batch(other, old, other_places):
+                if other != axis and not _may_be_batch(other, old, other_places):
                     together = _repeated(together, other_places, old * size // self._axes()[axis][0])
             for attempt in (feed, together):
                 summary = _summary(base, axis, size)
@@ -94,7 +98,10 @@ class FreedAxes:
             if found and not found.is_tolerated and not agree(got, want, self._tolerance, self._noise(feed, name, got)):
                 text = found.text.replace("the source's", "what the rows give alone")
                 problem = f"With several rows along {axis!r}, the output {name!r} {text}."
-                raise failure(problem, self._culprit, summary, tensor=name, axis=axis, **found.facts)
+                if _BATCH_NAME.search(axis):
+                    raise failure(problem, self._culprit, summary, tensor=name, axis=axis, **found.facts)
+                self.warnings.append(f"{problem} That is right for time or position, but not for a batch.")
+                break
         return Trial(summary, feed, outputs)
 
     def _noise(self, feed: Values, name: str, output: Any) -> float:
@@ -115,10 +122,9 @@ class FreedAxes:
             yield first | row
 
 
-def _is_batch(axis: str, old: int, places: Places) -> bool:
-    """Nothing in a graph says that rows are meant to be independent, so this goes by convention."""
+def _may_be_batch(axis: str, old: int, places: Places) -> bool:
     is_first = all(at == [0] for at in places.values())
-    return all(len(at) == 1 for at in places.values()) and ("batch" in axis.lower() or (old == 1 and is_first))
+    return all(len(at) == 1 for at in places.values()) and (bool(_BATCH_NAME.search(axis)) or (old == 1 and is_first))
 
 
 def _summary(base: Trial, axis: str, size: int) -> TrialSummary:

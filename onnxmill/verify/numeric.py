@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import NamedTuple
 
 from onnxmill.errors import NotVerifiable, VerificationFailed
 from onnxmill.verify.baseline import Baseline, run_source
@@ -50,6 +51,15 @@ def _for_leg(given: Given, legs: list[Leg], index: int) -> Given:
     return replace(given, samples=[]) if index else given
 
 
+class _Runs(NamedTuple):
+    """What the result did."""
+
+    on_trials: list[Trial]
+    resized: list[Trial]
+    """At new sizes of freed axes."""
+    warnings: list[str]
+
+
 class _Comparison:
     def __init__(self, source: Snapshot, result: Snapshot, leg: Leg, given: Given, tolerance: Tolerance) -> None:
         self._leg, self._given, self._tolerance = leg, given, tolerance
@@ -95,7 +105,7 @@ class _Comparison:
                 f"The weights in {name!r} are not the source's, though no step replaced them.", None, tensor=name
             )
         try:
-            runs, resized = self._run_result(baseline)
+            runs, resized, warnings = self._run_result(baseline)
         finally:  # also if it does not run, since a region can name the culprit
             judge.judge(changes, self._frames(baseline), baseline.layout.types)
         self._check_declarations(resized)
@@ -105,7 +115,7 @@ class _Comparison:
             trials=[trial.summary for trial in baseline.trials + resized],
             regions=judge.regions,
             differences=[OutputDifference(tensor=name, **found.facts) for name, (found, _) in differences.items()],
-            warnings=baseline.warnings + _size_warnings(baseline),
+            warnings=baseline.warnings + warnings + _size_warnings(baseline),
         )
         for name, (found, trial) in differences.items():
             if not found.is_tolerated:
@@ -137,8 +147,7 @@ class _Comparison:
             for trial in baseline.trials
         ]
 
-    def _run_result(self, baseline: Baseline) -> tuple[list[Trial], list[Trial]]:
-        """Return its runs on the source's trials, and those at new sizes of freed axes."""
+    def _run_result(self, baseline: Baseline) -> _Runs:
         runs, summary = [], None
         try:
             with closing(self._load_result()) as session:
@@ -147,7 +156,8 @@ class _Comparison:
                     feed = {name: values[name] for name in self._result.inputs}
                     runs.append(Trial(summary, feed, session.run(feed)))
                 tolerance = replace(self._tolerance, whole_model=True)
-                return runs, FreedAxes(self._result, session, self._leg, tolerance).trials(runs, self._given)
+                freed = FreedAxes(self._result, session, self._leg, tolerance)
+                return _Runs(runs, freed.trials(runs, self._given), freed.warnings)
         except RunFailed as error:
             if error.out_of_memory or error.unsupported:
                 raise
