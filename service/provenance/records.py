@@ -12,7 +12,7 @@ from onnxmill.report import Report
 from service.jobs.tables import jobs
 from service.provenance.tables import provenance
 
-TOOLS = ("onnxmill", "onnx", "onnx-ir", "onnxruntime", "numpy", "sympy")
+TOOLS = ("onnxmill", "onnx", "onnx-ir", "onnxruntime", "numpy")
 
 
 class FetchedFile(ModelFile):

@@ -79,7 +79,12 @@ def assert_converts(text, source, *targets, given=None, empty="", special=False)
     """Check each target at two sizes, then with each axis in `empty` of size 0, then with special values."""
     original = model_at(text, source)
     small, large = {"n": 2, "m": 5, "k": 4}, {"n": 3, "m": 8, "k": 7}
-    sizes = [small, large, *({**small, axis: 0} for axis in empty), *([{**small, **dict.fromkeys(empty, 0)}] * bool(empty))]
+    sizes = [
+        small,
+        large,
+        *({**small, axis: 0} for axis in empty),
+        *([{**small, **dict.fromkeys(empty, 0)}] * bool(empty)),
+    ]
     feeds = [make_feed(original, each, given) for each in sizes]
     feeds += [make_feed(original, large, given, special=True)] if special else []
     for target in targets:

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CONDA := $(shell command -v micromamba || command -v conda)
+SERVERS := postgresql redis-server seaweedfs minio-server docker-compose
+MLFLOW := mlflow==3.18.2
+
+export ORT_DISABLE_TELEMETRY := 1
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+# Tests start hundreds of processes, and without bytecode each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test lint servers peers
+
+run: .venv/installed
+	@exec $(BIN)/onnxmill up --demo
+
+test: .venv/installed-dev servers
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The servers that the integration tests start. Without them those tests skip, and with CI=true they fail.
+servers:
+ifeq ($(CONDA),)
+	@echo "Neither micromamba nor conda is installed: tests will use the servers on PATH, and skip those that lack one."
+else
+	@test -x .servers/bin/weed || $(CONDA) create --yes --quiet --prefix $(CURDIR)/.servers \
+		--override-channels --channel conda-forge $(SERVERS) \
+		|| echo "The servers could not be installed: tests that need one will skip."
+endif
+	@test -x .servers/mlflow/bin/mlflow || { $(PYTHON) -m venv .servers/mlflow \
+		&& .servers/mlflow/bin/pip install --quiet --no-compile $(MLFLOW); } \
+		|| echo "MLflow could not be installed: the tests that need it will skip."
+
+# The tools that the benchmarks compare with.
+peers: .venv/installed-dev
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[peers]'
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "onnxmill needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
