@@ -97,7 +97,8 @@ def check_old_runtime() -> bool:
         venv.create(Path(scratch, "env"), with_pip=True)
         python = Path(scratch, "env", "bin", "python")
         subprocess.run([python, "-m", "pip", "install", "-q", "--disable-pip-version-check", *OLD_RUNTIME], check=True)
-        return all([run_in_old_runtime(python, name, Path(scratch)) for name in (*TINY, "minilm", "silero_vad")])
+        verdicts = [run_in_old_runtime(python, name, Path(scratch)) for name in (*TINY, "minilm", "silero_vad")]
+        return all(verdicts)
 
 
 def main() -> None:

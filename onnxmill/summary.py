@@ -40,4 +40,4 @@ def type_name(value_type: ir.TypeProtocol | None) -> str | None:
         return f"optional({type_name(value_type.elem_type)})"
     if isinstance(value_type, ir.OpaqueType):
         return "map" if is_map(value_type) else "opaque"
-    return dtype_name(value_type.dtype)
+    return None if value_type.dtype is None else dtype_name(value_type.dtype)

@@ -54,7 +54,7 @@ def _implied_sizes(facts: Analysis, sizes: Mapping[str, int]) -> dict[str, int]:
     open_axes = [name for name in facts.input_axes if name not in sizes]
     by_graph = {name: size for name in open_axes if isinstance(size := facts.resolve(symbol(name)), int)}
     formulas = {name: read_as_formula(name, facts.input_axes) for name in open_axes}
-    by_name = {name: size for name, formula in formulas.items() if (size := evaluate(formula, sizes)) is not None}
+    by_name = {name: value for name, formula in formulas.items() if (value := evaluate(formula, sizes)) is not None}
     return {name: size for name, size in (by_graph or by_name).items() if size >= 0} if sizes else {}
 
 

@@ -123,10 +123,10 @@ class Repair:
         old, data = self.inputs[index], self.inputs[0]
         if list(new) == list(written) or old is None or data is None:
             return
-        if all(isinstance(size, int) for size in new):
+        if len(numbers := [size for size in new if isinstance(size, int)]) == len(new):
             dtype = self._facts.dtype(old)
             limit = np.iinfo(np.int32).max if dtype is ir.DataType.INT32 else _TO_THE_END
-            self.inputs[index] = self._build.constant([min(size, limit) for size in new], dtype)
+            self.inputs[index] = self._build.constant([min(size, limit) for size in numbers], dtype)
             return
         parts = [
             self._build.op("Gather", old, self._build.constant([k]))

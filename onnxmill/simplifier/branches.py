@@ -54,7 +54,7 @@ def fragile_values(bench: Workbench) -> set[ir.Value]:
 def _taken_branch(bench: Workbench, node: ir.Node) -> ir.Graph | None:
     if not is_standard(node, "If") or len(list(subgraphs(node))) != 2 or len(node.inputs) != 1:
         return None
-    truth = node.inputs[0] and bench.facts.elements(node.inputs[0])
+    truth = None if node.inputs[0] is None else bench.facts.elements(node.inputs[0])
     if truth is None or truth.size != 1 or not isinstance(truth.item(), int):
         return None
     branch = node.attributes["then_branch" if truth.item() else "else_branch"].as_graph()

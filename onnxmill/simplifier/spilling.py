@@ -35,7 +35,7 @@ class Spill:
         array = np.ascontiguousarray(tensor.numpy())
         with write_errors(Path(tempfile.gettempdir())), open(self._descriptor, "ab", closefd=False) as file:
             read = functools.partial(self._read, file.tell(), array.nbytes, array.dtype, array.shape)
-            file.write(array.view(np.uint8))
+            file.write(array.view(np.uint8).data)
         return ir.LazyTensor(read, tensor.dtype, tensor.shape)
 
     def _read(self, offset: int, length: int, dtype: np.dtype, shape: tuple[int, ...]) -> ir.TensorProtocol:

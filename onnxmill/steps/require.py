@@ -68,7 +68,8 @@ def _why_rejected(node: ir.Node, options: Require, *, is_call: bool) -> str | No
 
 def _shape_problems(model: ir.Model) -> Iterator[str]:
     facts = analyze(model)
-    inputs, inner = [], []
+    inputs: list[str] = []
+    inner: list[str] = []
     for value in (value for graph in all_graphs(model) for value in defined_values(graph)):
         shape = facts.ir_shape(value)
         if (shape is None or not shape.is_static()) and (value.uses() or value.is_graph_output()):

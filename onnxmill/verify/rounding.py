@@ -86,9 +86,9 @@ class _Rerun:
                 self._exact.update(name for name, value in made.items() if _is_round(value))
 
     def slack(self, name: str, like: Any) -> Array | float:
-        if np.shape(self._plain.get(name)) != np.shape(like):
+        if name not in self._plain or np.shape(self._plain[name]) != np.shape(like):
             return 0
-        return slack(self._plain.get(name), (self._run(direction).get(name) for direction in DIRECTIONS))
+        return slack(self._plain[name], (self._run(direction).get(name) for direction in DIRECTIONS))
 
     def _run(self, direction: int | None) -> Values:
         values = self._nudged(self._given, direction, 0)

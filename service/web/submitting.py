@@ -75,7 +75,8 @@ async def submit(request: Request, service: TheService, permissions: Operator) -
     allow_body(request, service.settings.max_upload_size)
     async with request.form() as sent:
         text = {name: value for name, value in sent.items() if isinstance(value, str)}
-        form = JobForm(*(text.get(name, "") for name in ("source", "pipeline", "destination")), "overwrite" in text)
+        source, pipeline, destination = (text.get(name, "") for name in ("source", "pipeline", "destination"))
+        form = JobForm(source, pipeline, destination, "overwrite" in text)
         # Files are stored first, so that after a mistake elsewhere they need not be chosen and sent again.
         with form.noting("source"):
             form.source = await _store_files(service, permissions, sent) or form.source
