@@ -11,12 +11,11 @@ import onnx_ir as ir
 
 from onnxmill.errors import Error
 from onnxmill.graph.walk import describe_node
+from onnxmill.shapes import ENTRY_POINT_GROUP
 from onnxmill.shapes.call import Call
 from onnxmill.shapes.expressions import Expr, Size
 from onnxmill.shapes.facts import Fact, tensor
 from onnxmill.shapes.registry import load_built_in_rules, rule
-
-ENTRY_POINT_GROUP = "onnxmill.shape_rules"
 
 Output = tuple[ir.DataType | None, "Sequence[Size | None] | None"]
 UserRule = TypeVar("UserRule", bound=Callable[..., Output | list[Output]])

@@ -21,6 +21,8 @@ _LARGEST_COEFFICIENT = {
     ir.DataType.DOUBLE: 2**24,
     ir.DataType.FLOAT: 2**10,
 }
+_MOST_FLOAT_GROWTH = 8
+"""float32 has 24 binary digits, so sizes up to 2**21 stay exact. `441*n` would be rounded within a second of audio."""
 _FLOAT_OPERATIONS: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
     "Sub": operator.sub,
@@ -45,7 +47,15 @@ def fitted(element: Element | None, dtype: ir.DataType) -> Element:
         largest = max(map(abs, size.terms.values()))
         if largest > _LARGEST_COEFFICIENT.get(dtype, 0) or len(str(size)) > MAX_SIZE_CHARACTERS:
             return Opaque()
+        if dtype == ir.DataType.FLOAT and _growth_of_digits(size) > _MOST_FLOAT_GROWTH:
+            return Opaque()
     return Opaque() if element is None else element
+
+
+def _growth_of_digits(size: Expr) -> int:
+    """Return the largest factor on a symbol, but for a common power of two, which costs a float no digits."""
+    common = math.gcd(*size.terms.values())
+    return max(abs(factor) for monomial, factor in size.terms.items() if monomial) // (common & -common)
 
 
 def compute(known: Knowledge, op_type: str, dtype: ir.DataType, *operands: Element) -> Element:

@@ -23,6 +23,16 @@ def shapes(text):
     return {value.name: str(facts.ir_shape(value)) for graph in all_graphs(model) for value in defined_values(graph)}
 
 
+@pytest.mark.parametrize(("times", "over", "size"), [(3, 2, "(3*n)//2"), (256, 1, "256*n"), (441, 160, "unk_1")])
+def test_a_size_that_float32_would_round_is_not_claimed(times, over, size):
+    """At n = 38,199, float32 makes 441*n/160 one more than it is."""
+    found = shapes(f"""g (float[n] x) => (float[] y) <float a = {{{times}}}, float b = {{{over}}}> {{
+        s = Shape (x)  f = Cast <to = 1> (s)  m = Mul (f, a)  d = Div (m, b)  i = Cast <to = 7> (d)
+        y = ConstantOfShape (i)
+    }}""")
+    assert found["y"] == f"[{size}]"
+
+
 CACHE = """g (float[past,4] old, float[seq,4] new, float[2,total] mask) => (float[] y) {
     all = Concat <axis = 0> (old, new)
     y = MatMul (mask, all)

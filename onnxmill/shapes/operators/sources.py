@@ -12,15 +12,24 @@ from onnxmill.shapes.expressions import Expr, Size, product
 from onnxmill.shapes.facts import MAX_ELEMENTS, Element, Fact, Opaque, of_stored, tensor
 from onnxmill.shapes.registry import rule
 
+_LITERAL_TYPES = {
+    "value_int": ir.DataType.INT64,
+    "value_ints": ir.DataType.INT64,
+    "value_float": ir.DataType.FLOAT,
+    "value_floats": ir.DataType.FLOAT,
+}
+
 
 @rule("Constant")
 def constant(call: Call) -> Fact:
     node = call.node
     if call.attributes is not node.attributes:  # in a function, the value may be an attribute of the call
         node = ir.Node("", "Constant", [], call.attributes.values())
-    if (stored := stored_constant(node.outputs[0], call.engine.model)) is None:
-        raise Undecided
-    return of_stored(stored)
+    if (stored := stored_constant(node.outputs[0], call.engine.model)) is not None:
+        return of_stored(stored)
+    for name in call.node.attributes.keys() & _LITERAL_TYPES:  # a function's callers choose the value, not its type
+        return tensor([None] * name.endswith("s"), _LITERAL_TYPES[name])
+    raise Undecided
 
 
 @rule("Shape")
