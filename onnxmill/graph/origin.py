@@ -16,6 +16,8 @@ class Origin:
     """Such as `rule 'double-neg'` or `adapter Softmax 13 to 12`."""
     approximate: bool = False
     """The change moves inner values on purpose, so only the model's outputs can judge it."""
+    by_user: bool = False
+    """Nothing but this job's verification has ever tested the change."""
 
 
 def mark(node: ir.Node, origin: Origin) -> None:

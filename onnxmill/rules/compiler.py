@@ -42,6 +42,6 @@ def compile_rule(spec: Rule, pack: str | None = None) -> CompiledRule:
     }
     condition = expressions.read(Source(spec.name, "where", spec.where), may_build=False) if spec.where else None
     replacement = expressions.read(Source(spec.name, "replace", spec.replace), may_build=True)
-    origin = Origin(f"rule {spec.name!r}", spec.approximate)
+    origin = Origin(f"rule {spec.name!r}", spec.approximate, by_user=pack is None)
     roots, names = tuple(root_operators(pattern)), tuple(patterns.kinds)
     return CompiledRule(spec, pack, origin, pattern, roots, names, definitions, condition, replacement)

@@ -1,5 +1,7 @@
 """Runs the source, to learn what the result must do."""
 
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +25,8 @@ class Baseline:
     """Their outputs include the values at the cut of an extracted part."""
     is_informative: bool
     warnings: list[str]
+    at_other_scales: Callable[[], Iterator[Trial]]
+    """Loads the source again, for further trials."""
 
 
 def run_source(source: Snapshot, result: Scope, leg: Leg, given: Given) -> Baseline:
@@ -60,13 +64,14 @@ def _search(scope: Scope, result: Scope, leg: Leg, given: Given) -> Baseline:
                 )
         return outputs
 
+    def at_other_scales() -> Iterator[Trial]:
+        with closing(session) if session else nullcontext():
+            yield from search.at_other_scales(trials)
+
     search = Search(scope, layout, given, run)
-    try:
+    with closing(session) if session else nullcontext():
         trials = search.trials()
-    finally:
-        if session is not None:
-            session.close()
-    return Baseline(scope, layout, trials, search.is_informative(trials), [])
+    return Baseline(scope, layout, trials, search.is_informative(trials), [], at_other_scales)
 
 
 def _load(scope: Scope, layout: Layout, outputs: list[str]) -> Session:

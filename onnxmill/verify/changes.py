@@ -6,6 +6,7 @@ from functools import cached_property
 
 import onnx
 
+from onnxmill.graph.origin import Origin
 from onnxmill.verify.fingerprints import Digests, Fingerprints
 from onnxmill.verify.history import Culprit, Leg
 from onnxmill.verify.inlining import made_in_function
@@ -31,6 +32,10 @@ class Region:
     @property
     def is_approximate(self) -> bool:
         return bool(self.culprit and self.culprit.origin and self.culprit.origin.approximate)
+
+    @property
+    def is_by_user(self) -> bool:
+        return bool(self.culprit and self.culprit.origin and self.culprit.origin.by_user)
 
     @property
     def needs(self) -> list[str]:
@@ -188,11 +193,12 @@ class Changes:
         """Prefer a change that was approximate on purpose, then a user's rule, then any that has a name."""
         known = [suspect for suspect in suspects if suspect is not None and suspect.step != "extract"]
         fallback = self.leg.culprits.get(name) or self.leg.rewired.get(name) or self.leg.last_of("convert_opset")
-        return max(
-            known,
-            key=lambda c: (bool(c.origin and c.origin.approximate), c.step == "rewrite", c.origin is not None),
-            default=fallback,
-        )
+        return max(known, key=_suspicion, default=fallback)
+
+
+def _suspicion(culprit: Culprit) -> tuple[bool, ...]:
+    origin = culprit.origin or Origin("")
+    return origin.approximate, origin.by_user, culprit.step == "rewrite", culprit.origin is not None
 
 
 def _are_weights(old: onnx.TensorProto | None, new: onnx.TensorProto | None) -> bool:

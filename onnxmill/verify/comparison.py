@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 Array = npt.NDArray[Any]
 
-_RTOL = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+_RTOL = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "complex128": 1e-6, "complex64": 1e-4}
 _COARSEST_RTOL = 0.25
 _OUTPUT_MARGIN = {"float64": 10, "float32": 10, "float16": 2, "bfloat16": 2}
 _LEAST_MASK = 9e3

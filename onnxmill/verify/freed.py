@@ -21,6 +21,7 @@ from onnxmill.verify.scope import Scope
 
 _ROWS = 3
 _BATCH_NAME = re.compile("batch|^(b|bs|bsz|n)$", re.IGNORECASE)
+_TIME_NAME = re.compile("time|seq|frame|token|step|len|pos|^[tl]$", re.IGNORECASE)
 """Nothing in a graph says that rows are meant to be independent: only the name that the user gave the axis does."""
 _MIXES_ROWS_BY_DESIGN = {"DynamicQuantizeLinear", "DynamicQuantizeLSTM", "DynamicQuantizeMatMul"}
 
@@ -98,8 +99,9 @@ class FreedAxes:
             if found and not found.is_tolerated and not agree(got, want, self._tolerance, self._noise(feed, name, got)):
                 text = found.text.replace("the source's", "what the rows give alone")
                 problem = f"With several rows along {axis!r}, the output {name!r} {text}."
-                if _BATCH_NAME.search(axis):
-                    raise failure(problem, self._culprit, summary, tensor=name, axis=axis, **found.facts)
+                if _BATCH_NAME.search(axis) or not _TIME_NAME.search(axis):
+                    hint = "If the axis is not a batch but time or position, name it so, as `time` or `seq`."
+                    raise failure(f"{problem} {hint}", self._culprit, summary, tensor=name, axis=axis, **found.facts)
                 self.warnings.append(f"{problem} That is right for time or position, but not for a batch.")
                 break
         return Trial(summary, feed, outputs)

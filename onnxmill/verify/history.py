@@ -14,6 +14,7 @@ from onnxmill.graph.walk import defined_values, graphs_within
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.steps import Extract, FixAxes, FreeAxes, RenameAxes, RenameTensors, StepOptions
 from onnxmill.report import StepReport
+from onnxmill.shapes.declared import declared_size
 from onnxmill.verify.inlining import name_in_function
 from onnxmill.verify.protos import Dims
 from onnxmill.verify.snapshot import Snapshot
@@ -136,7 +137,7 @@ class History:
         if isinstance(options, RenameAxes | FixAxes | Extract):
             for value in model.graph.inputs:
                 if value.name and value.shape is not None:
-                    leg.input_dims[value.name] = [_dim(size) for size in value.shape]
+                    leg.input_dims[value.name] = [declared_size(size) for size in value.shape]
 
     def _rename(self, renamed: Mapping[str, str]) -> None:
         leg = self.legs[-1]
@@ -151,9 +152,9 @@ class History:
         leg, before, after = self.legs[-1], self._states, _states(model)
         present = {name for name, _ in after}
         leg.survivors = {first: name for first, name in leg.survivors.items() if name in present}
-        for key, old in before.items():
-            if key not in after:
-                leg.culprits[key[0]] = step._replace(origin=None if old.node is None else origin_of(old.node))
+        for (name, _), old in before.items():
+            if name not in present:
+                leg.culprits[name] = step._replace(origin=None if old.node is None else origin_of(old.node))
         for key, new in after.items():
             name, old = key[0], before.get(key, _NO_STATE)
             if old is _NO_STATE or new.node is not old.node or new.origin != old.origin:
@@ -164,10 +165,6 @@ class History:
 
 
 _NO_STATE = _State(None, None, ())
-
-
-def _dim(size: int | ir.SymbolicDim) -> int | str | None:
-    return (size if size >= 0 else None) if isinstance(size, int) else size.value
 
 
 def _followed(latest: Mapping[str, str], renamed: Mapping[str, str]) -> dict[str, str]:

@@ -41,6 +41,7 @@ class Judge:
         self._tolerance = tolerance
         self._ran: set[Region] = set()
         self._proved: set[Region] = set()
+        self._spared: set[Region] = set()
 
     @property
     def regions(self) -> int:
@@ -49,16 +50,21 @@ class Judge:
     def has_run(self, regions: list[Region]) -> bool:
         return self._ran.issuperset(regions)
 
-    def doubt(self, changes: Changes) -> str | None:
-        """Say which change, if any, has had no real test."""
-        for region in (region for inner in changes.within() for region in inner.regions):
-            if region not in self._proved and not region.is_approximate:
-                why = "was empty or not finite" if region in self._ran else "was out of reach"
-                return f"{region.source_name!r}, which the pipeline changed, {why} on every input that was tried."
-        return None
+    def untested(self, changes: Changes) -> list[Region]:
+        """Return the changes that have had no real test."""
+        regions = (region for inner in changes.within() for region in inner.regions)
+        return [region for region in regions if region not in self._proved and not region.is_approximate]
+
+    def doubt_about(self, region: Region) -> str:
+        why = "was empty or not finite" if region in self._ran else "was out of reach"
+        return f"{region.source_name!r}, which the pipeline changed, {why} on every input that was tried."
+
+    def spare_tested(self) -> None:
+        """From now on, judge only the regions that have had no real test."""
+        self._spared = set(self._proved)
 
     def judge(self, changes: Changes, frames: list[Frame], types: Types) -> None:
-        regions = [region for region in changes.regions if not region.is_approximate]
+        regions = [region for region in changes.regions if not region.is_approximate and region not in self._spared]
         declared = [_Declared(name) for name in changes.redeclared if name in changes.paired]
         tasks: list[Region | Nest | _Declared] = [*regions, *changes.nests, *declared]
         stages = Stages(changes.source, frames, types, tasks)

@@ -113,7 +113,6 @@ class _Comparison:
         verification = Verification(
             level="numeric",
             trials=[trial.summary for trial in baseline.trials + resized],
-            regions=judge.regions,
             differences=[OutputDifference(tensor=name, **found.facts) for name, (found, _) in differences.items()],
             warnings=baseline.warnings + warnings + _size_warnings(baseline),
         )
@@ -125,12 +124,27 @@ class _Comparison:
                     f"Every changed region agrees, but the model amplifies rounding: {name!r} {found.text}."
                 )
                 break
-        doubt = judge.doubt(changes)
+        doubt = self._doubt(baseline, changes, judge)
+        verification.regions = judge.regions
         if not baseline.is_informative:
             doubt = "The source's outputs were empty, not finite or the same on every input that was tried."
         if doubt is not None:
             verification.level, verification.reason = "structure", f"{doubt} {_ADVICE}"
         return verification
+
+    def _doubt(self, baseline: Baseline, changes: Changes, judge: Judge) -> str | None:
+        """Give the changes that met no real values another chance, and say which, if any, still has not."""
+        if not judge.untested(changes):
+            return None
+        judge.spare_tested()
+        if frames := self._frames(replace(baseline, trials=list(baseline.at_other_scales()))):
+            judge.judge(changes, frames, baseline.layout.types)
+        untested = judge.untested(changes)
+        for region in untested:
+            if region.is_by_user:
+                way_out = "To publish the result untested, set verify.level to `structure`."
+                raise blamed(NotVerifiable(f"{judge.doubt_about(region)} {_ADVICE} {way_out}"), region.culprit)
+        return judge.doubt_about(untested[0]) if untested else None
 
     def _changes(self, source: Scope, *, everything: bool = False) -> Changes:
         outputs = list(zip(source.outputs, self._result.outputs, strict=True))

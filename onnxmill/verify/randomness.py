@@ -5,15 +5,15 @@ from collections.abc import Container, Iterable
 
 import onnx
 
+from onnxmill.graph.evaluation import RANDOM_OPERATORS
 from onnxmill.verify.protos import attribute_of, first_output, nodes_within
 
-_GENERATORS = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 _DISTINCT_FLOAT32_INTEGERS = 2**24
 
 
 def _is_random(node: onnx.NodeProto) -> bool:
     has_training_mode = node.op_type == "Dropout" and len(node.input) > 2 and bool(node.input[2])
-    return not node.domain and (node.op_type in _GENERATORS or has_training_mode)
+    return not node.domain and (node.op_type in RANDOM_OPERATORS or has_training_mode)
 
 
 def draws_random(nodes: Iterable[onnx.NodeProto]) -> bool:

@@ -9,9 +9,8 @@ from pathlib import PurePosixPath
 
 from onnxmill.files.manifest import ModelFile
 from onnxmill.pipeline.document import Pipeline
+from onnxmill.shapes import ENTRY_POINT_GROUP
 from service.provenance.records import tool_versions
-
-PLUGIN_GROUP = "onnxmill.shape_rules"
 
 
 def cache_key(source_digest: str, pipeline: Pipeline, samples: Sequence[ModelFile], result_name: str) -> str:
@@ -32,4 +31,5 @@ def cache_key(source_digest: str, pipeline: Pipeline, samples: Sequence[ModelFil
 
 @cache
 def _plugin_versions() -> list[tuple[str, str]]:
-    return sorted((plugin.value, plugin.dist.version) for plugin in entry_points(group=PLUGIN_GROUP) if plugin.dist)
+    plugins = entry_points(group=ENTRY_POINT_GROUP)
+    return sorted((plugin.value, plugin.dist.version) for plugin in plugins if plugin.dist)

@@ -102,11 +102,20 @@ def test_outputs_that_prove_nothing_are_not_numeric(jobs, body):
     assert "verify.samples" in verification.reason
 
 
+def test_a_change_that_only_large_inputs_reach_is_judged_on_those(jobs):
+    model = """g (float[n] x) => (float[n] y, float[n] z) <float far = {100}> {
+        moved = Sub(x, far)  root = Sqrt(moved)  y = Sin(root)  z = Abs(x)
+    }"""
+    assert jobs.refused(model, rewrite("Sin(x)", "Cos(x)")).details["tensor"] == "y"
+    assert jobs.run(model, rewrite("Sin(x)", "Neg(Sin(Neg(x)))")).level == "numeric"
+
+
 def test_a_changed_value_that_is_always_nan_is_not_numeric(jobs):
     model = """g (float[n] x) => (float[n] y, float[n] z) {
         e = Exp(x)  m = Neg(e)  nan = Sqrt(m)  y = Add(nan, x)  z = Abs(x)
     }"""
-    verification = jobs.run(model, ADD_TO_SUB)
+    assert "rule 'mine'" in jobs.refused(model, ADD_TO_SUB, code="not_verifiable").message
+    verification = jobs.run(model.replace("Add(nan, x)", "Gelu(nan)"), {"type": "convert_opset", "opset": 18}, opset=20)
     assert verification.level == "structure"
     assert "'y'" in verification.reason
 

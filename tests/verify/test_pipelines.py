@@ -127,12 +127,12 @@ def test_a_badly_freed_batch_is_caught(jobs, result, words):
     assert (caught.value.code, caught.value.step) == ("verification_failed", "free_axes")
 
 
-def test_rows_may_act_on_each_other_along_an_axis_that_is_not_called_a_batch(jobs):
+def test_rows_may_act_on_each_other_along_an_axis_that_is_called_time(jobs):
     model = "g (float[1, 6] x) => (float[1, 6] y) <int64 down = {0}> { y = CumSum(x, down) }"
     verification = jobs.run(model, {"type": "free_axes", "axes": {"x": {0: "frames"}}})
     assert verification.level == "numeric"
     assert "not for a batch" in verification.warnings[0]
-    jobs.refused(model, {"type": "free_axes", "axes": {"x": {0: "N"}}})
+    jobs.refused(model, {"type": "free_axes", "axes": {"x": {0: "images"}}})
 
 
 def test_a_freed_batch_can_be_fixed_at_another_size(jobs):

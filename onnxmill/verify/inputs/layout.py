@@ -44,7 +44,8 @@ class Layout:
                 layout.dims[name].append(label)
                 layout.labels |= dict.fromkeys([label, *spellings], label)
                 first_names[dim or label] = label
-                if isinstance(fixed := newer[0] if given and newer else None, int) or (fixed := leg.fixed.get(label)):
+                fixed = newer[0] if given and newer and isinstance(newer[0], int) else leg.fixed.get(label)
+                if fixed is not None:
                     layout.pinned[label] = fixed
         layout.labels |= {old: layout.labels[new] for old, new in leg.axis_names.items() if new in layout.labels}
         layout.labels |= first_names

@@ -205,17 +205,23 @@ class Search:
 
     def _probe(self, trials: list[Trial]) -> list[Trial]:
         """If the outputs have not moved yet, look for inputs, much larger or smaller, that move them."""
-        if self.is_informative(trials) or trials[-1].summary.sample:
+        if self.is_informative(trials):
             return []
-        sizes = max((trial.summary.sizes for trial in trials if not trial.summary.sample), key=self._elements)
         found: list[Trial] = []
-        for seed, scale in enumerate(_PROBING_SCALES, len(trials)):
-            trial = self._attempt(seed, sizes, "plain" if seed % 3 == 0 else "varied", scale)
-            if trial is not None and not all(map(is_void, trial.outputs.values())):
+        for trial in self.at_other_scales(trials):
+            if not all(map(is_void, trial.outputs.values())):
                 found = [*found[:1], trial]
                 if self.is_informative(trials + found):
                     return found
         return []
+
+    def at_other_scales(self, trials: list[Trial]) -> Iterator[Trial]:
+        """Repeat the largest of the made-up trials with values that are much larger or smaller."""
+        made_up = [trial.summary.sizes for trial in trials if not trial.summary.sample]
+        for seed, scale in enumerate(_PROBING_SCALES if made_up else (), len(trials)):
+            style: Style = "plain" if seed % 3 == 0 else "varied"
+            if trial := self._attempt(seed, max(made_up, key=self._elements), style, scale):
+                yield trial
 
 
 def distinct_sizes(trials: list[Trial]) -> set[tuple[tuple[str, int], ...]]:
