@@ -62,7 +62,8 @@ def running_locally(settings: Settings, port: int, concurrency: int) -> Iterator
     if not settings.callback_secrets():
         _keep_secret(settings.callback_secret_file, f"whsec_{base64.b64encode(os.urandom(32)).decode()}")
     commands = {"api": ["--host", HOST, "--port", str(port)], "worker": ["--concurrency", str(concurrency)]}
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a shell's background command starts with the first ignored
+        signal.signal(stop, signal.default_int_handler)
     processes = {name: _start(name, *arguments) for name, arguments in commands.items()}
     try:
         key_source = "ONNXMILL_API_KEY" if settings.api_key else str(settings.key_file)

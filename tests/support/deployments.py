@@ -142,7 +142,9 @@ class Deployment:
         uri = name if "://" in (name or "") else f"{self.zoo}/{name or unique()}"
         if self.is_local:
             _path(uri).parent.mkdir(parents=True, exist_ok=True)
-            _path(uri).write_bytes(content)
+            staged = self.folder / secrets.token_hex(8)  # as in S3, no reader sees a part of it
+            staged.write_bytes(content)
+            staged.replace(_path(uri))
         else:
             self.s3.client.put_object(**_address(uri), Body=content)
         return uri

@@ -26,12 +26,16 @@ START_SECONDS = 120
 
 
 def find_program(*names):
-    """Return the first of these programs in `.servers/bin` or on the PATH. Without one, skip; or in CI, fail."""
+    """Return the first of these programs in `.servers/bin` or on the PATH."""
     path = os.pathsep.join([str(ROOT / ".servers" / "bin"), os.environ.get("PATH", "")])
     for name in names:
         if found := shutil.which(name, path=path):
             return Path(found).resolve()
-    reason = f"{' or '.join(names)} is not in .servers/bin or on the PATH: `make test` installs it with micromamba"
+    return go_without(f"{' or '.join(names)} is not in .servers/bin or on the PATH: `make servers` installs it")
+
+
+def go_without(reason):
+    """Skip the test; or in CI, fail it."""
     return pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
 
 

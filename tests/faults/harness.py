@@ -1,0 +1,79 @@
+"""Runs jobs through a seeded series of faults, then looks for breaches. The seed fixes the series, not the timing."""
+
+import itertools
+import random
+import subprocess
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from tests.faults import auditing
+from tests.faults.injecting import Faults
+from tests.faults.traffic import Traffic
+from tests.support.deployments import Deployment
+from tests.support.servers import Postgres, Redis, S3Server, eventually
+
+LEASE_SECONDS = 4
+SETTLING_SECONDS = 20
+"""The sweeper cleans up after a dead writer within five seconds."""
+
+
+@dataclass
+class Findings:
+    outcomes: Counter
+    faults: Counter
+    reads: int
+    """How often a reader found a model at a destination, before its job was known to have ended."""
+    breaches: list[str]
+
+
+def run_faults(folder, *, local, seed, jobs=0, faults=0, every_stage=True, announce=lambda name: None):
+    """Deal each kind of fault at least once, and go on until both numbers are reached."""
+    chance, dealt = random.Random(seed), Counter()
+    with ExitStack() as stack:
+        servers = None if local else tuple(stack.enter_context(kind()) for kind in (Postgres, Redis, S3Server))
+        settings = {"lease_seconds": LEASE_SECONDS, "max_crashes": 3, "log_level": "debug"}
+        mill = Deployment(folder, servers, workers=2, **settings)
+        has_small_disk = stack.enter_context(_small_disk(mill.scratch))
+        with mill:
+            with Traffic(mill, seed) as traffic:
+                dealer = Faults(mill, servers, traffic, chance, LEASE_SECONDS)
+                kinds = dealer.by_name(every_stage=every_stage, has_small_disk=has_small_disk)
+                total = max(faults, len(kinds))
+                rounds = itertools.chain.from_iterable(chance.sample(list(kinds), len(kinds)) for _ in range(total))
+                for number, name in enumerate(itertools.islice(rounds, total), 1):
+                    announce(name)
+                    kinds[name]()
+                    dealt[name] += 1
+                    eventually(lambda due=jobs * number / total: traffic.check() or len(traffic.orders) >= due)
+            breaches = [
+                *traffic.sightings,
+                *auditing.endings(mill, traffic.orders, dealer.harmed),
+                *auditing.destinations(mill, traffic.orders),
+                *_once_settled(lambda: auditing.leftover_files(mill, traffic.orders)),
+            ]
+        breaches += _once_settled(lambda: auditing.leftover_processes(mill.folder))
+    ended = (order.first_ending for order in traffic.orders)
+    outcomes = Counter(job["error"]["code"] if job["error"] else job["state"] for job in ended)
+    return Findings(outcomes, dealt, traffic.reads, breaches)
+
+
+def _once_settled(check):
+    deadline = time.monotonic() + SETTLING_SECONDS
+    while (breaches := list(check())) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return breaches
+
+
+@contextmanager
+def _small_disk(folder):
+    """Mount a disk that can be filled, and tell whether that worked: it takes root, on Linux."""
+    folder.mkdir(parents=True)
+    mount = ["mount", "-t", "tmpfs", "-o", "size=256m", "scratch", folder]
+    is_mounted = subprocess.run(mount, capture_output=True).returncode == 0
+    try:
+        yield is_mounted
+    finally:
+        if is_mounted:
+            subprocess.run(["umount", "--lazy", folder], check=True)

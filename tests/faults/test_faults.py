@@ -1,0 +1,23 @@
+"""A short run of the fault harness. `python -m benchmarks.faults` is the long one."""
+
+import pytest
+
+from tests.faults.harness import run_faults
+from tests.faults.marked_models import flaw_in, marked_model
+from tests.support.servers import go_without
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("local", [False, True], ids=["servers", "local"])
+def test_no_fault_loses_or_spoils_a_job(tmp_path, local):
+    findings = run_faults(tmp_path, local=local, seed=1, every_stage=False)
+    assert findings.breaches == []
+    assert findings.outcomes["succeeded"] > findings.faults.total() and findings.reads
+    if "fill_scratch" not in findings.faults:
+        go_without("The other faults did no harm, but only root can mount a scratch disk to fill.")
+
+
+def test_a_reader_can_tell_missing_and_foreign_weights():
+    one, other = marked_model(1), marked_model(2)
+    flaws = [flaw_in(one["model.onnx"], files.get) for files in (one, other, {})]
+    assert flaws == [None, "has another model's weights", "has no weights"]
