@@ -3,25 +3,22 @@
 Run as `python -m benchmarks.batches`, or name a part: `zoo` or `scale`. `--local` uses SQLite and a folder instead.
 """
 
-import argparse
 import hashlib
 import statistics
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from datetime import datetime
+from functools import partial
 from typing import Any
 
 import onnx
 import onnx_ir as ir
 
+from benchmarks.setting import Json, deployment, run_parts, seconds_between, verdict
 from tests.batches.support import TO_17, counts, post_batch, report_of, run_batch, wait_for_batch
 from tests.support.deployments import Deployment
 from tests.support.job_models import relu
-from tests.support.servers import Postgres, Redis, S3Server, eventually
+from tests.support.servers import eventually
 from tests.support.zoo import ZOO, zoo_path
 
 LARGE, SMALL = 10_000, 10
@@ -32,24 +29,6 @@ SINGLE_JOBS = 9
 MOST_SECOND_PASS = 0.1
 MOST_SECONDS_TO_ACCEPT = 1
 MOST_STATUS_RATIO = 1.2
-
-Json = dict[str, Any]
-
-
-@contextmanager
-def deployment(local: bool) -> Iterator[Deployment]:
-    with ExitStack() as stack:
-        servers = None if local else [stack.enter_context(server()) for server in (Postgres, Redis, S3Server)]
-        yield stack.enter_context(Deployment(stack.enter_context(tempfile.TemporaryDirectory()), servers))
-
-
-def seconds_between(start: str, end: str) -> float:
-    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
-
-
-def verdict(met: bool, figures: str) -> bool:
-    print(f"{'met   ' if met else 'MISSED'} {figures}", flush=True)
-    return met
 
 
 def zoo(mill: Deployment) -> list[bool]:
@@ -165,18 +144,10 @@ def status_reads(mill: Deployment, *batches: Json) -> bool:
     return verdict(large <= MOST_STATUS_RATIO * small, figures)
 
 
-def main() -> None:
-    parts = {"zoo": zoo, "scale": scale}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts)
-    parser.add_argument("--local", action="store_true")
-    arguments = parser.parse_args()
-    verdicts = []
-    for name in [arguments.part] if arguments.part else parts:
-        with deployment(arguments.local) as mill:
-            verdicts += parts[name](mill)
-    sys.exit(not all(verdicts))
+def on_a_deployment(part: Callable[[Deployment], list[bool]], local: bool) -> list[bool]:
+    with deployment(local) as mill:
+        return part(mill)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, {part.__name__: partial(on_a_deployment, part) for part in (zoo, scale)})

@@ -1,0 +1,156 @@
+"""Memory and time on large models, each beside its baselines in the same run. It needs 25 GB of disk and 8 of memory.
+
+Run as `python -m benchmarks.weights`, or name a part.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import psutil
+
+from benchmarks.setting import deployment, run_parts, verdict
+from onnxmill.answers.jobs import FINAL_STATES
+from tests.support.deployments import ONNXMILL
+
+WIDTH = 2048
+LAYERS_IN_A_GB = 64
+MODELS = {"1 GB in one file": (LAYERS_IN_A_GB, False), "4 GB of external data": (4 * LAYERS_IN_A_GB, True)}
+STEPS = [
+    {"type": "infer_shapes"},
+    {"type": "rename_axes", "names": {"n": "batch"}},
+    {"type": "convert_opset", "opset": 17},
+]
+ROUNDS = 3
+MB = 10**6
+
+MOST_MEMORY, MOST_WORKER_MEMORY = 250 * MB, 400 * MB
+MOST_TIME_OVER_COPY, MOST_TIME_OVER_ONNX = 1.5, 1 / 3
+
+WITH_ONNX = """
+import sys, onnx, onnx.version_converter
+model = onnx.version_converter.convert_version(onnx.load(sys.argv[1]), 17)
+onnx.checker.check_model(model)
+onnx.save(model, sys.argv[2])
+"""
+# A child's peak starts from its parent's size, so a small process stands between this one and the command.
+MEASURING = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+@contextmanager
+def stack_of_layers(layers: int, external: bool, width: int = WIDTH) -> Iterator[Path]:
+    nodes = " ".join(f"m{i} = MatMul(v{i}, w{i}) v{i + 1} = Tanh(m{i})" for i in range(layers))
+    model = onnx.parser.parse_model(f"""<ir_version: 7, opset_import: ["" : 13]>
+        g (float[n, {width}] v0) => (float[n, {width}] v{layers}) {{ {nodes} }}""")
+    random = np.random.default_rng(0).standard_normal((width, width), np.float32) / np.float32(width**0.5)
+    with tempfile.TemporaryDirectory() as folder:
+        for layer in range(layers):
+            weight = onnx.numpy_helper.from_array(np.roll(random, layer), f"w{layer}")
+            if external:
+                onnx.external_data_helper.set_external_data(weight, "weights.bin")
+                onnx.external_data_helper.save_external_data(weight, folder)
+                weight.ClearField("raw_data")
+            model.graph.initializer.append(weight)
+        onnx.save(model, path := Path(folder, "model.onnx"))
+        del model
+        yield path
+
+
+def measure(*command: object) -> tuple[float, float]:
+    """Return a command's seconds and its peak of resident bytes."""
+    os.sync()
+    figures = subprocess.check_output([sys.executable, "-c", MEASURING, *map(str, command)])
+    seconds, peak = map(float, figures.split())
+    return seconds, peak
+
+
+def with_onnxmill(source: Path, level: str = "structure") -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        (pipeline := Path(folder, "pipeline.json")).write_text(json.dumps({"steps": STEPS, "verify": {"level": level}}))
+        return measure(*ONNXMILL, "run", pipeline, source, "-o", Path(folder, "result.onnx"))
+
+
+def with_onnx(source: Path) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        return measure(sys.executable, "-c", WITH_ONNX, source, Path(folder, "result.onnx"))
+
+
+def hashed_copy_seconds(source: Path) -> float:
+    os.sync()
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        for path in source.parent.iterdir():
+            on_the_way_in, on_the_way_out = hashlib.sha256(), hashlib.sha256()
+            with path.open("rb") as reader, Path(folder, path.name).open("wb") as writer:
+                while chunk := reader.read(2**20):
+                    on_the_way_in.update(chunk)
+                    on_the_way_out.update(chunk)
+                    writer.write(chunk)
+        return time.perf_counter() - started
+
+
+def command_line(local: bool) -> Iterator[bool]:
+    with stack_of_layers(1, external=False, width=2) as tiny:
+        start_up, onnx_start_up = (min(tool(tiny)[0] for _ in range(ROUNDS)) for tool in (with_onnxmill, with_onnx))
+    for title, (layers, external) in MODELS.items():
+        with stack_of_layers(layers, external) as source:
+            rounds = [(*with_onnxmill(source), hashed_copy_seconds(source)) for _ in range(ROUNDS)]
+            times, peaks, copies = zip(*rounds, strict=True)
+            ours, copy = min(times) - start_up, min(copies)
+            yield verdict(max(peaks) < MOST_MEMORY, f"{title}: a peak of {max(peaks) / MB:.0f} MB")
+            figures = f"{ours:.2f} s after {start_up:.2f} s of start-up, against {copy:.2f} s for a hashed copy"
+            yield verdict(ours <= MOST_TIME_OVER_COPY * copy, f"{title}: {figures}: {ours / copy:.2f} times")
+            if not external:
+                seconds, peak = min(with_onnx(source) for _ in range(2))
+                theirs = seconds - onnx_start_up
+                figures = f"onnx takes {theirs:.2f} s and {peak / MB:.0f} MB: {ours / theirs:.2f} times its time"
+                yield verdict(ours <= MOST_TIME_OVER_ONNX * theirs, f"{title}: {figures}")
+            size, peak = sum(path.stat().st_size for path in source.parent.iterdir()), with_onnxmill(source, "auto")[1]
+            figures = f"run as well, a peak of {peak / MB:.0f} MB: {peak / size:.2f} times the model"
+            yield verdict(peak < 2 * size, f"{title}: {figures}")
+
+
+def service(local: bool) -> Iterator[bool]:
+    with deployment(local) as mill:
+        for title, (layers, external) in MODELS.items():
+            with stack_of_layers(layers, external) as source:
+                prefix = f"{mill.zoo}/{layers}"
+                if local:
+                    shutil.copytree(source.parent, prefix.removeprefix("file://"))
+                for path in () if local else source.parent.iterdir():
+                    mill.s3.client.upload_file(path, *f"{prefix}/{path.name}".removeprefix("s3://").split("/", 1))
+            job = mill.submit(f"{prefix}/model.onnx", {"steps": STEPS, "verify": {"level": "structure"}})
+            peaks: Counter[int] = Counter()
+            while (job := mill.job(job, wait=0.05))["state"] not in FINAL_STATES:
+                for process in (psutil.Process(mill.workers[0].popen.pid), *mill.workers[0].descendants()):
+                    peaks |= Counter({process.pid: peak_resident_bytes(process.pid)})
+            figures = f"the worker's processes peak at {', '.join(f'{peak / MB:.0f}' for peak in peaks.values())} MB"
+            is_met = job["state"] == "succeeded" and max(peaks.values()) < MOST_WORKER_MEMORY
+            yield verdict(is_met, f"{title}, as a job that {job['state']}: {figures}")
+
+
+def peak_resident_bytes(pid: int) -> int:
+    with suppress(OSError, IndexError):  # the process has ended
+        return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    return 0
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, {part.__name__: part for part in (command_line, service)})
