@@ -37,7 +37,7 @@ def test_submit_takes_a_uri_and_a_job_s_options(cli, served, label):
 
 def test_a_callback_is_for_the_service_to_allow(cli, nowhere):
     error = cli("submit pipeline.yaml activity.onnx --json --callback-url", nowhere, status=1).json["error"]
-    assert "ONNXMILL_ALLOW_CALLBACKS" in error["message"]
+    assert "ONNXMILL_CALLBACK_SECRET" in error["message"]
 
 
 def test_a_failed_job_exits_with_1_and_can_be_found_and_retried(cli, served, label):

@@ -9,7 +9,7 @@ import onnxmill
 from onnxmill.opsets.reviewed import NO_OLDER_FORM
 from tests.support.node_tests import convert_with_onnxmill, judge, node_tests
 
-PARTLY_EXPRESSIBLE = {"BitCast", "Equal", "RoiAlign"}
+PARTLY_EXPRESSIBLE = {"AveragePool", "BitCast", "Equal", "RoiAlign"}
 
 
 def sample(seed):

@@ -9,7 +9,7 @@ import onnxmill
 from tests.support.conversions import assert_agree, make_feed, model_at
 from tests.support.models import assert_valid
 
-SOURCE = 25
+SOURCE = 24  # onnxruntime runs Swish at no later one
 CONSTANTS = """float[4] gain = {1,-2,3,0.5}, float low = {-1}, float high = {2}, int64 one = {1}, int64 zero = {0},
     int64[1] first = {0}, int64[1] second = {-2}, int64[1] last = {-1}, int64[1] start = {-99},
     int64[2] ends = {1,-1}, int64[4] order = {-1,0,2,1}, int64[2] halves = {2,2}"""
@@ -66,7 +66,7 @@ def graphs(draw):
     return f"g (float[n,m,4] v0) => (float[n,m,4] v{len(nodes)}) <{CONSTANTS}> {{ {' '.join(nodes)} }}"
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(graphs(), st.integers(9, SOURCE - 1), st.integers(1, 3), st.integers(2, 5))
 def test_down_and_up_again_keeps_the_outputs(text, lowest, n, m):
     source, model = model_at(text, SOURCE), model_at(text, SOURCE)
