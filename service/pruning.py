@@ -69,7 +69,7 @@ def _prune_files(root: Uri, cutoff: datetime, is_needed: Callable[[Uri], bool], 
             tally.count += 1
             tally.bytes += file.size
             if not dry_run:
-                store.delete(file.uri)
+                store.delete(file)
     return tally
 
 

@@ -55,25 +55,28 @@ class Publisher:
         place = self.claim.destination.parent
         for file in (*record.result_files, *record.copied_files):
             self.check_write(place / file.name)
-        graph, *weights = (survey(place, file) for file in record.result_files)
-        companions = [survey(place, file) for file in record.copied_files]
-        _refuse_clashes([graph, *weights, *companions], overwrite)
-        _spare_source(weights, record)
-
+        graph, weights, companions = _survey_result(place, record, overwrite)
         for target in (*weights, *companions):
             if target.found is None:
                 self._write(target, self.checkpoint)
         self.checkpoint()
-        with self.database.write() as connection:
-            leases.record_intent(connection, self.claim, record, graph.found.etag if graph.found else None)
+        self._record_intent(record, graph)
+        if any(target.file.sha256 not in target.file.name for target in weights):
+            # Until the intent was recorded, another job could replace weights that are not named by their content.
+            graph, weights, companions = _survey_result(place, record, overwrite)
+            self._record_intent(record, graph)  # only what was seen while the job was held may be replaced
 
         # Nothing interrupts the rest. A worker that has lost its lease writes the same bytes, on the same conditions.
-        if any(target.clashes for target in weights):
-            store_for(graph.uri).delete(graph.uri)  # or it would be read with the new weights
+        if graph.found and any(target.clashes for target in weights):
+            store_for(graph.uri).delete(graph.found)  # or it would be read with the new weights
             graph.found, graph.done = None, False
         for target in (*weights, *companions, graph):
             if not target.done:
                 self._write(target, lambda: None)
+
+    def _record_intent(self, record: Record, graph: Target) -> None:
+        with self.database.write() as connection:
+            leases.record_intent(connection, self.claim, record, graph.found.etag if graph.found else None)
 
     def _write(self, target: Target, checkpoint: Callable[[], None]) -> None:
         file, writer = target.file, leases.attempt_name(self.claim.job_id, self.claim.attempt)
@@ -88,6 +91,15 @@ class Publisher:
             if not now.done:
                 raise Unavailable(f"{target.uri} was deleted while the job was replacing it.") from None
         target.done = True
+
+
+def _survey_result(place: Uri, record: Record, overwrite: bool) -> tuple[Target, list[Target], list[Target]]:
+    """Return the graph, the weights and the companions, or raise if one of them may not be written."""
+    graph, *weights = (survey(place, file) for file in record.result_files)
+    companions = [survey(place, file) for file in record.copied_files]
+    _refuse_clashes([graph, *weights, *companions], overwrite)
+    _spare_source(weights, record)
+    return graph, weights, companions
 
 
 def _refuse_clashes(targets: Iterable[Target], overwrite: bool) -> None:

@@ -17,6 +17,8 @@ from service.stores import writing
 from workers.callbacks import CallbackSender
 from workers.worker import Worker
 
+LEASE_SWEEP_SECONDS = 1
+
 Chore = Callable[[], object]
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,7 @@ def chores(worker: Worker) -> list[tuple[Chore, float]]:
     """Each chore, with the seconds between its runs. Each has a thread, so a slow one holds up no other."""
     service = worker.service
     return [
-        (LeaseSweep(service), 1),
+        (LeaseSweep(service), LEASE_SWEEP_SECONDS),
         (Planner(service).plan_all, 0.2),
         (CallbackSender(service), 0.25),
         (partial(_wake_if_idle, worker), 1),
@@ -63,18 +65,18 @@ class LeaseSweep:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._not_before = 0.0
+        self._last_sweep = self._not_before = time.monotonic()
 
     def __call__(self) -> None:
         settings = self._service.settings
-        try:
-            with self._service.database.write() as connection:
-                due = time.monotonic() >= self._not_before
-                freed = leases.free_expired(connection, settings.max_crashes) if due else []
-        except Unavailable:
-            # No worker could renew its lease either. They get the time to, so that an outage counts as no crash.
-            self._not_before = time.monotonic() + settings.lease_seconds + 1
-            raise
+        with self._service.database.write() as connection:
+            now = time.monotonic()
+            if now - self._last_sweep > LEASE_SWEEP_SECONDS + settings.lease_seconds / 2:
+                # The database was down or locked, so no worker could renew its lease either. They get the time to,
+                # so that an outage counts as no crash.
+                self._not_before = now + settings.lease_seconds
+            self._last_sweep = now
+            freed = leases.free_expired(connection, settings.max_crashes) if now >= self._not_before else []
         for job_id in freed:
             with log_fields(job_id=job_id):
                 log.warning("The job's lease expired.")

@@ -73,11 +73,16 @@ class Worker:
     def _claim(self) -> Claim | None:
         if self.is_draining:
             return None
+        claim = None
         try:
             with self.service.database.write() as connection:
-                return self._claimer.claim(connection)
-        except Unavailable:
+                claim = self._claimer.claim(connection)
+        except Unavailable as outage:
+            if claim:  # the commit may have gone through, and a lease left to expire would count as a crash
+                with suppress(leases.LeaseLost):
+                    self._record(claim, Lease(self.service, claim, self._must_stop), outage)
             return None  # the sweeper sends another message
+        return claim
 
     def _run(self, claim: Claim) -> None:
         log.info("Started on %s", claim.source)

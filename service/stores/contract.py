@@ -104,7 +104,8 @@ class Store(Source):
         """Write the whole file or nothing. Raise `ConditionFailed` unless `replacing`, or else nothing, is there."""
 
     @abstractmethod
-    def delete(self, uri: Uri) -> None: ...
+    def delete(self, file: StoredFile) -> None:
+        """Remove the file, unless another has taken its place."""
 
     @abstractmethod
     def leaves_traces(self, content: Content) -> bool:

@@ -77,23 +77,18 @@ class FolderStore(Store):
                 partial.unlink(missing_ok=True)
 
     def _put_in_place(self, partial: Path, uri: Uri, replacing: StoredFile | None) -> None:
-        folder = os.open(partial.parent, os.O_RDONLY)
-        try:
-            # The lock makes one step of the check and the rename. Only the service's own writers respect it.
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with _changing(partial.parent):
             if self.stat(uri) != replacing:
                 raise ConditionFailed
             partial.replace(_path(uri))
-            fcntl.flock(folder, fcntl.LOCK_UN)
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
-    def delete(self, uri: Uri) -> None:
-        with translated_errors(uri):
-            _path(uri).unlink(missing_ok=True)
+    def delete(self, file: StoredFile) -> None:
+        path = _path(file.uri)
+        with translated_errors(file.uri), suppress(FileNotFoundError), _changing(path.parent):
+            if self.stat(file.uri) == file:
+                path.unlink()
         with suppress(OSError):  # as in S3, a folder goes with its last file
-            _path(uri).parent.rmdir()
+            path.parent.rmdir()
 
     def leaves_traces(self, content: Content) -> bool:
         return True
@@ -114,6 +109,19 @@ class FolderStore(Store):
 
 def _path(uri: Uri) -> Path:
     return Path("/", *uri.segments)
+
+
+@contextmanager
+def _changing(folder: Path) -> Iterator[None]:
+    """Make one step of a check and a change, and make it last. Only the service's own writers respect the lock."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _partial_name(uri: Uri, token: str) -> str:

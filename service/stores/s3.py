@@ -138,9 +138,11 @@ class S3Store(Store):
             return tuple(etags)
         return ()
 
-    def delete(self, uri: Uri) -> None:
-        with suppress(NotFound), _translated_errors(uri):
-            self._client.delete_object(**_address(uri))
+    def delete(self, file: StoredFile) -> None:
+        current = self.stat(file.uri)  # not every server heeds the condition on a DeleteObject
+        if current and current.etag == file.etag:
+            with suppress(NotFound, ConditionFailed), _translated_errors(file.uri):
+                self._client.delete_object(**_address(file.uri), IfMatch=file.etag)
 
     def leaves_traces(self, content: Content) -> bool:
         return content.size > PART_BYTES

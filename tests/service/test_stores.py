@@ -55,8 +55,12 @@ def test_writes_are_conditional_and_reads_are_pinned(place, data):
         store.write(uri, content(data + b"4"), replacing=first)
     with pytest.raises(SourceChanged):
         list(store.read(first))
+    store.delete(first)
     assert read(store, uri) == data + b"3"
-    assert [file.uri for file in store.list(root)] == [uri]
+    [listed] = store.list(root)
+    assert listed.uri == uri
+    store.delete(listed)
+    assert store.stat(uri) is None
 
 
 def test_a_listing_resumes_after_any_file(place):
