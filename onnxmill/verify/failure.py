@@ -14,6 +14,8 @@ def failure(problem: str, culprit: Culprit | None, trial: TrialSummary | None = 
     if trial is not None:
         message += f" Seen with {describe_trial(trial)}."
         details |= trial.model_dump(exclude_none=True)
+    if culprit is not None and culprit.origin is not None and culprit.origin.by_user:
+        message += " Mend the rule, or narrow it with `where`."
     return blamed(VerificationFailed(message, details=details), culprit)
 
 

@@ -32,7 +32,7 @@ from service.cli.parameters import (
 )
 from service.cli.terminal import print_json, show, text
 from service.cli.views.batches import batch_blocks, batch_table
-from service.cli.views.wording import wrote
+from service.cli.views.parts import wrote
 
 app = typer.Typer()
 

@@ -31,7 +31,7 @@ from service.cli.parameters import (
 )
 from service.cli.terminal import print_json, show, text
 from service.cli.views.jobs import job_blocks, job_table
-from service.cli.views.wording import wrote
+from service.cli.views.parts import wrote
 
 app = typer.Typer()
 

@@ -9,8 +9,8 @@ from onnxmill.pipeline.document import Pipeline
 from service.cli.activity import activity
 from service.cli.parameters import LOCAL_PANEL, AsJson, Model, Output
 from service.cli.terminal import print_json, show
+from service.cli.views.parts import wrote
 from service.cli.views.reports import report_blocks
-from service.cli.views.wording import wrote
 
 app = typer.Typer()
 

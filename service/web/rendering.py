@@ -19,8 +19,9 @@ from ruamel.yaml import YAML
 from onnxmill.errors import Error
 from onnxmill.pipeline.options import describe_problems
 from service.api.problems import STATUSES
-from service.cli.views import wording
 from service.errors import Forbidden, InvalidRequest, Unauthorized
+from service.wording import phrases
+from service.wording.findings import findings
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -43,7 +44,7 @@ def _ago(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if seconds >= length:
-            return f"{wording.count(int(seconds // length), unit)} ago"
+            return f"{phrases.count(int(seconds // length), unit)} ago"
     return "just now"
 
 
@@ -59,11 +60,12 @@ def as_yaml(document: object) -> str:
 templates.filters |= {
     "ago": _ago,
     "bytes": filesize.decimal,
-    "counted": wording.count,
-    "duration": wording.duration,
-    "opsets": wording.opsets,
+    "counted": phrases.count,
+    "duration": phrases.duration,
+    "findings": findings,
+    "opsets": phrases.opsets,
     "pretty": lambda document: json.dumps(document, indent=2, ensure_ascii=False),
-    "signature": wording.signature,
+    "signature": phrases.signature,
     "yaml": as_yaml,
 }
 

@@ -10,7 +10,7 @@ from onnxmill.answers.batches import Batch, BatchReport, BatchRow, FailureGroup
 from onnxmill.errors import listing
 from service.cli.terminal import lines, numbers, paragraph, table, text, unbroken, unbroken_fields, whole
 from service.cli.views.jobs import STATE_STYLES, local_time, state
-from service.cli.views.wording import count, duration
+from service.wording.phrases import count, duration
 
 MOST_CAUSES = 20
 MOST_SOURCES = 5

@@ -9,8 +9,9 @@ from rich.text import Text
 from onnxmill.difference import Change, Difference, NodeChange, NodeSummary, WeightChange, WeightSummary
 from onnxmill.report import TensorSummary
 from service.cli.terminal import fields, lines, text
+from service.cli.views.parts import first_few
 from service.cli.views.reports import totals
-from service.cli.views.wording import first_few, signature
+from service.wording.phrases import signature
 
 AnyChange = TypeVar("AnyChange", bound=Change[Any])
 

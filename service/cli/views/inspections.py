@@ -2,11 +2,13 @@
 
 from rich.console import RenderableType
 from rich.filesize import decimal
+from rich.text import Text
 
 from onnxmill.errors import listing
 from onnxmill.inspection import FoundTensor, Inspection
-from service.cli.terminal import Cell, fields, text, unbroken
-from service.cli.views.wording import count, opsets, signature, tensor_lines
+from onnxmill.report import TensorSummary
+from service.cli.terminal import Cell, fields, lines, text, unbroken
+from service.wording.phrases import count, opsets, signature
 
 
 def inspection_blocks(model: Inspection) -> list[RenderableType]:
@@ -17,13 +19,17 @@ def inspection_blocks(model: Inspection) -> list[RenderableType]:
         ("Producer", model.producer),
         ("Size", f"{decimal(model.bytes)}, {count(model.parameters, 'parameter')}"),
         ("Weights in", listing(model.weights_files)),
-        ("Inputs", tensor_lines(model.inputs)),
-        ("Outputs", tensor_lines(model.outputs)),
+        ("Inputs", _tensor_lines(model.inputs)),
+        ("Outputs", _tensor_lines(model.outputs)),
         ("Nodes", f"{model.nodes:,}"),
         ("Operators", ", ".join(f"{nodes:,} {name}" for name, nodes in model.operators.items())),
         ("Functions", listing(model.functions)),
     ]
     return [fields(about)]
+
+
+def _tensor_lines(tensors: list[TensorSummary]) -> Text:
+    return lines(text((tensor.name, "bold"), "  ", signature(tensor)) for tensor in tensors)
 
 
 def _found(tensors: list[FoundTensor]) -> list[RenderableType]:

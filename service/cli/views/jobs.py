@@ -9,7 +9,7 @@ from rich.text import Text
 from onnxmill.answers.jobs import Job
 from service.cli.terminal import table, text, unbroken_fields, whole
 from service.cli.views.reports import level, report_blocks
-from service.cli.views.wording import duration
+from service.wording.phrases import duration
 
 STATE_STYLES = {"queued": "dim", "running": "cyan", "succeeded": "green", "failed": "red", "cancelled": "yellow"}
 

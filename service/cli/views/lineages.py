@@ -8,7 +8,7 @@ from onnxmill.answers.lineage import Derivation, Lineage
 from service.cli.terminal import text, unbroken_fields
 from service.cli.views.jobs import local_time
 from service.cli.views.reports import level
-from service.cli.views.wording import count
+from service.wording.phrases import count
 
 SHORT_DIGEST = len("sha256:") + 12
 

@@ -11,8 +11,9 @@ from onnxmill.errors import listing
 from onnxmill.report import ModelSummary, Report, StepReport, TensorSummary
 from onnxmill.verify.evidence import Verification
 from service.cli.terminal import fields, lines, numbers, paragraph, table, text, whole
-from service.cli.views.findings import findings
-from service.cli.views.wording import count, duration, first_few, opsets, signature
+from service.cli.views.parts import first_few
+from service.wording.findings import findings
+from service.wording.phrases import count, duration, opsets, signature
 
 MOST_FINDINGS = 12
 MOST_TENSORS = 12

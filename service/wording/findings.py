@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxmill.errors import listing
 from onnxmill.report import StepReport
-from service.cli.views.wording import count
+from service.wording.phrases import count
 
 MOST_NAMES = 5
 MOST_LOSSES = 3
@@ -72,7 +72,7 @@ def _rewritten(step: Fields) -> Iterator[str]:
         if rule["matches"]:
             yield f"{rule['name']}: {count(rule['matches'], 'match', 'matches')}"
         elif rule["pack"] is None:
-            nearest = next((f"at {miss['node']}, {miss['reason']}" for miss in rule["misses"]), None)
+            nearest = next((miss["reason"] for miss in rule["misses"]), None)
             yield "; ".join(filter(None, [f"{rule['name']}: no match", rule["skipped"] or nearest]))
 
 

@@ -1,11 +1,6 @@
 """Numbers and tensors in words."""
 
-from pathlib import Path
-
-from rich.text import Text
-
 from onnxmill.report import ModelSummary, TensorSummary
-from service.cli.terminal import lines, text
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -16,10 +11,6 @@ def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
-
-
-def wrote(path: Path | None) -> Text | None:
-    return text("Wrote ", (str(path), "bold")) if path else None
 
 
 def opsets(summary: ModelSummary) -> str:
@@ -34,11 +25,3 @@ def shape(tensor: TensorSummary) -> str:
 
 def signature(tensor: TensorSummary) -> str:
     return f"{tensor.type or 'unknown type'} {shape(tensor)}"
-
-
-def tensor_lines(tensors: list[TensorSummary]) -> Text:
-    return lines(text((tensor.name, "bold"), "  ", signature(tensor)) for tensor in tensors)
-
-
-def first_few(items: list[Text], most: int) -> list[Text]:
-    return items if len(items) <= most + 1 else [*items[:most], text((f"and {len(items) - most:,} more", "dim"))]

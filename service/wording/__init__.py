@@ -1,0 +1,1 @@
+"""Reports in words, for the command line and the pages alike."""
