@@ -93,3 +93,18 @@ def test_batch_first_recurrence_is_transposed_around():
     feed = make_feed(model, {})
     assert op_types(model) == ["Transpose", "RNN", "Transpose"]
     np.testing.assert_allclose(run(model, feed)[0][:, 0, 0], np.tanh(feed["x"][:, 0] @ feed["w"][0].T), atol=1e-5)
+
+
+SPECTRUM = "(float[1,40,1] x) => (float[?,?,?,?] y) <int64 hop = {5}, int64 size = {20}>"
+
+
+def test_a_spectrum_is_exact_unless_its_phases_are_read():
+    signal = np.full((1, 40, 1), 100, np.float32)
+    plain = result(f'{SPECTRUM} {{ y = STFT (x, hop, "", size) }}', 17, 13, x=signal)
+    assert (plain[..., 0, :] == [2000, 0]).all()
+
+    phases = f"""g {SPECTRUM} {{ s = STFT (x, hop, "", size)  re, im = Split <axis = 3> (s)
+        slope = Div (im, re)  y = Atan (slope) }}"""
+    impulse = {"x": np.eye(40, 1, -7, np.float32)[np.newaxis]}
+    [ours], [theirs] = run(converted(phases, 17, 13), impulse), run(model_at(phases, 17), impulse)
+    np.testing.assert_array_equal(ours[:, :2], theirs[:, :2])

@@ -15,6 +15,7 @@ from onnxmill.opsets.subject import Subject
 
 MAX_TRANSFORM_LENGTH = 4096
 """A basis holds the square of this many numbers."""
+_MIXING = frozenset({"Conv", "ConvInteger", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger", "Shape"})
 
 
 @up(20, "DFT")
@@ -98,7 +99,8 @@ def stft(node: Subject, op: Ops) -> Replacement:
 
 
 def _stft_by_conv(node: Subject, op: Ops, signal: ir.Value, length: int, step: int) -> ir.Value:
-    window, basis = node.optional(2), _impulse_responses(length, node["onesided"])
+    make_basis = _impulse_responses if _is_read_as_phase(node.output) else _exact_basis
+    window, basis = node.optional(2), make_basis(length, node["onesided"])
     kernel = basis.reshape(length, -1).T[:, np.newaxis, :]
     known = op.contents(window) if window else np.ones(1)
     weights = op.constant(kernel if known is None else kernel * known.astype(np.float64), op.dtype(signal))
@@ -107,11 +109,29 @@ def _stft_by_conv(node: Subject, op: Ops, signal: ir.Value, length: int, step: i
     return op.Reshape(op.Transpose(spectra, perm=[0, 2, 1]), [0, 0, *basis.shape[1:]])
 
 
-def _impulse_responses(length: int, onesided: int) -> Array:
-    """Return the runtime's own transform of each unit impulse, as [sample, frequency, 2].
+def _is_read_as_phase(spectrum: ir.Value) -> bool:
+    """Tell whether the spectrum reaches an arc tangent before any layer mixes it."""
+    waiting, seen = [spectrum], set[ir.Node]()
+    while waiting:
+        for reader in waiting.pop().consumers():
+            if reader.op_type == "Atan":
+                return True
+            if reader not in seen and reader.op_type not in _MIXING:
+                seen.add(reader)
+                waiting += reader.outputs
+    return False
 
-    It differs from the textbook basis only by rounding. But vocoders take phases, and on the negative real axis or in
-    an empty band that rounding decides the phase.
+
+def _exact_basis(length: int, onesided: int) -> Array:
+    """Return the transform of each unit impulse, as [sample, frequency, 2]."""
+    spectra = (np.fft.rfft if onesided else np.fft.fft)(np.eye(length))
+    return np.stack([spectra.real, spectra.imag], axis=-1)
+
+
+def _impulse_responses(length: int, onesided: int) -> Array:
+    """Return the basis with the runtime's own rounding.
+
+    On the negative real axis or in an empty band that rounding decides a phase, so a vocoder's output depends on it.
     """
     impulses = np.eye(length, dtype=np.float32)[:, :, np.newaxis]
     transform = ir.node("DFT", [None], {"onesided": onesided})
