@@ -29,7 +29,11 @@ def read_one_row(job_id: str) -> dict[str, str]:
 def echoing_app(broker: str, backend: str) -> Celery:
     sql_transport.Transport.polling_interval = SQL_BROKER_POLL_SECONDS
     app = Celery("bare", broker=broker, backend=backend)
-    app.task(name="echo", shared=False)(lambda value: value)
+
+    @app.task(name="echo", shared=False)
+    def echo(value: int) -> int:
+        return value
+
     return app
 
 

@@ -136,7 +136,8 @@ class Builder:
     def _inherit(self, new: ir.Value, old: ir.Value) -> None:
         new.name, new.type, new.shape, new.doc_string = old.name, old.type, old.shape, old.doc_string
         new.metadata_props.update(old.metadata_props)
-        new.meta.update(old.meta)  # quantization annotations live here
+        if old.meta:  # quantization annotations live here
+            new.meta.update(old.meta)
         if (producer := new.producer()) is not None:
             producer.doc_string = self.anchor.doc_string
             producer.metadata_props.update(self.anchor.metadata_props)

@@ -1,6 +1,7 @@
 """What every step's module offers, and the one way in which a step is performed."""
 
 import contextlib
+import gc
 import importlib
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -38,6 +39,18 @@ def blame(options: StepOptions) -> Iterator[None]:
     except Error as error:
         error.step = options.type
         raise
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that keeps what it allocates. Each full collection walks the whole graph, and would free nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def perform(apply: Callable[[ir.Model, OptionsT], ReportT], model: ir.Model, options: OptionsT) -> ReportT:

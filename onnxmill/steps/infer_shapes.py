@@ -12,7 +12,7 @@ from onnxmill.report import StepReport
 from onnxmill.shapes import coverage
 from onnxmill.shapes.analysis import Analysis, analyze
 from onnxmill.shapes.policies import Annotation, Annotator
-from onnxmill.steps.contract import perform
+from onnxmill.steps.contract import collector_paused, perform
 
 MAX_LISTED = 100
 
@@ -56,6 +56,7 @@ def infer_shapes(model: ir.Model, *, policy: Policy = "refine") -> InferShapesRe
     return perform(apply, model, InferShapes.parse({"policy": policy}))
 
 
+@collector_paused()
 def apply(model: ir.Model, options: InferShapes) -> InferShapesReport:
     facts = analyze(model, trust_annotations=options.policy != "override")
     changes = [annotation for annotation in Annotator(facts, options.policy).annotations() if annotation.is_new]

@@ -1,8 +1,6 @@
 """Applies the user's rules, and built-in packs."""
 
-import contextlib
-import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
@@ -17,7 +15,7 @@ from onnxmill.rules.catalog import load_pack
 from onnxmill.rules.compiler import CompiledRule, compile_rule
 from onnxmill.rules.outcome import RuleOutcome
 from onnxmill.rules.rewriter import apply_rules
-from onnxmill.steps.contract import perform
+from onnxmill.steps.contract import collector_paused, perform
 
 
 class RewriteReport(StepReport):
@@ -40,7 +38,7 @@ def rewrite(
 def apply(model: ir.Model, options: Rewrite) -> RewriteReport:
     own = [compile_rule(rule) for rule in options.rules]
     built_in = [rule for pack in dict.fromkeys(options.packs) for rule in load_pack(pack)]
-    with _collector_paused():
+    with collector_paused():
         outcomes = apply_rules([*own, *built_in], None, Editor(model))
     idle = [_why_idle(rule, outcome) for rule, outcome in zip(own, outcomes, strict=False) if not outcome.matches]
     if idle and options.require_match:
@@ -53,18 +51,6 @@ def check(model: ir.Model, options: Rewrite, report: RewriteReport) -> None:
     for node in all_nodes(model):
         if (origin := origin_of(node)) and any(value is not None and value.graph is None for value in node.inputs):
             raise VerificationFailed(f"After {origin.label}, the {describe_node(node)} reads a value that is gone.")
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Each full collection walks the whole graph and frees next to nothing, since what rules remove is remembered."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _why_idle(rule: CompiledRule, outcome: RuleOutcome) -> str:
