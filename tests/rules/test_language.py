@@ -341,6 +341,6 @@ def test_changed_nodes_name_their_rule():
     ]
     removed = model.graph[0]
     onnxmill.rewrite(model, rules=rules)
-    assert origin_of(removed) == Origin("rule 'removes'")
-    rough = Origin("rule 'rough'", approximate=True)
+    assert origin_of(removed) == Origin("rule 'removes'", by_user=True)
+    rough = Origin("rule 'rough'", approximate=True, by_user=True)
     assert [origin_of(node) for node in model.graph] == [None, rough, rough, None]

@@ -130,7 +130,9 @@ def test_a_branch_that_no_input_takes_is_run_alone(jobs):
 
 def test_a_changed_branch_that_cannot_be_run_is_not_numeric(jobs):
     body = "far = Constant<value = int64[1] {999999}>()  picked = Gather(x, far)  r = Relu(picked)  a = Mul(r, x)"
-    verification = jobs.run(NEVER_TAKEN.replace("BODY", body), WRONG_RELU)
+    model = NEVER_TAKEN.replace("BODY", body)
+    assert "out of reach" in jobs.refused(model, WRONG_RELU, code="not_verifiable").message
+    verification = jobs.run(model.replace("Relu", "Gelu"), {"type": "convert_opset", "opset": 18}, opset=20)
     assert verification.level == "structure"
     assert "'r'" in verification.reason
 
