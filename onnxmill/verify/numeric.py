@@ -143,7 +143,8 @@ class _Comparison:
         for region in untested:
             if region.is_by_user:
                 way_out = "To publish the result untested, set verify.level to `structure`."
-                raise blamed(NotVerifiable(f"{judge.doubt_about(region)} {_ADVICE} {way_out}"), region.culprit)
+                doubt = f"{judge.doubt_about(region)} So {region.culprit} is untested."
+                raise blamed(NotVerifiable(f"{doubt} {_ADVICE} {way_out}"), region.culprit)
         return judge.doubt_about(untested[0]) if untested else None
 
     def _changes(self, source: Scope, *, everything: bool = False) -> Changes:
