@@ -3,6 +3,8 @@ BIN := .venv/bin
 CONDA := $(shell command -v micromamba || command -v conda)
 SERVERS := postgresql redis-server seaweedfs minio-server docker-compose
 MLFLOW := mlflow==3.18.2
+# Most of what is installed is never imported, so compiling it is left to the first import.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
 export ORT_DISABLE_TELEMETRY := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
@@ -38,14 +40,16 @@ endif
 
 # The tools that the benchmarks compare with.
 peers: .venv/installed-dev
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[peers]'
+	$(INSTALL) '.[peers]'
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "onnxmill needs Python 3.11 or newer: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
 	@touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@touch $@
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/installed
