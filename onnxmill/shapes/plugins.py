@@ -82,9 +82,14 @@ def _fact(dtype: int | None, shape: Sequence[Any] | None) -> Fact:
 
 
 @functools.cache
+def installed_plugins() -> list[importlib.metadata.EntryPoint]:
+    return sorted(importlib.metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)
+
+
+@functools.cache
 def load_plugins() -> None:
     """Import the modules that installed packages name in the entry point group, which registers their rules."""
-    for entry in sorted(importlib.metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+    for entry in installed_plugins():
         try:
             entry.load()
         except Exception as error:

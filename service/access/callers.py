@@ -1,7 +1,7 @@
 """Who is asking, and which URIs they may use."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from sqlalchemy import ColumnElement, false, func, or_, true
@@ -21,7 +21,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 class Caller:
     name: str
     role: Role
-    prefixes: Sequence[str] | None = None
+    prefixes: Sequence[str] | None = field(default=None, hash=False)
     """If given, the caller is confined to these and to its own folders in the service's store."""
 
     def require(self, role: Role) -> None:
@@ -41,7 +41,7 @@ def results_root(settings: Settings) -> Uri:
 class Permissions:
     """What the operator allows, narrowed by the caller's own prefixes."""
 
-    settings: Settings
+    settings: Settings = field(hash=False)
     caller: Caller
 
     @property

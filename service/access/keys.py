@@ -3,7 +3,9 @@
 import hashlib
 import re
 import secrets
+import time
 from datetime import datetime
+from functools import lru_cache
 
 from pydantic import BaseModel
 from sqlalchemy import Connection, bindparam, func, select, update
@@ -12,12 +14,15 @@ from onnxmill.errors import suggest
 from service.access.callers import Caller, Role
 from service.access.tables import api_keys
 from service.database.columns import Now
-from service.database.connections import upsert
+from service.database.connections import Database, upsert
 from service.errors import Conflict, InvalidRequest, NotFound, Unauthorized
 from service.stores.uris import canonical_prefix
 
 ADMIN = Caller("admin", "admin")
 """The holder of `ONNXMILL_API_KEY`."""
+
+REMEMBERED_SECONDS = 1
+"""The API asks the database about a key this seldom, or that would be half the work of a poll."""
 
 _CALLER_BY_HASH = select(api_keys.c.name, api_keys.c.role, api_keys.c.prefixes).where(
     api_keys.c.sha256 == bindparam("sha256"), api_keys.c.revoked_at.is_(None)
@@ -67,7 +72,13 @@ def list_keys(connection: Connection) -> list[KeyInfo]:
     return [KeyInfo.model_validate(row, from_attributes=True) for row in rows]
 
 
-def find_caller(connection: Connection, secret: str) -> Caller:
-    if row := connection.execute(_CALLER_BY_HASH, {"sha256": hash_secret(secret)}).first():
-        return Caller(row.name, row.role, row.prefixes)
+def find_caller(database: Database, secret: str) -> Caller:
+    return _caller_during(time.monotonic() // REMEMBERED_SECONDS, database, hash_secret(secret))
+
+
+@lru_cache(maxsize=1024)
+def _caller_during(period: float, database: Database, sha256: str) -> Caller:
+    with database.read() as connection:
+        if row := connection.execute(_CALLER_BY_HASH, {"sha256": sha256}).first():
+            return Caller(row.name, row.role, row.prefixes)
     raise Unauthorized("The key is unknown or revoked. An operator makes keys with `onnxmill keys create`.")

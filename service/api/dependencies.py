@@ -28,12 +28,7 @@ async def authenticate(request: Request, secret: str) -> Caller:
     admin_key: str | None = request.app.state.admin_key
     if admin_key and hmac.compare_digest(secret.encode(), admin_key.encode()):
         return ADMIN
-    return await run_in_threadpool(_look_up, await get_service(request), secret)
-
-
-def _look_up(service: Service, secret: str) -> Caller:
-    with service.database.read() as connection:
-        return find_caller(connection, secret)
+    return await run_in_threadpool(find_caller, (await get_service(request)).database, secret)
 
 
 def _with_role(role: Role) -> Callable[..., Awaitable[Permissions]]:

@@ -1,5 +1,6 @@
 """`onnxmill keys`. It works on the database, so it needs the service's settings and no key."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -68,8 +69,9 @@ def list_all(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")
 @app.command(epilog="Example: onnxmill keys revoke search-ci")
 def revoke(name: Name, data: Data = None) -> None:
     """Refuse a key from now on. Jobs that it has already sent still run."""
-    from service.access.keys import revoke_key
+    from service.access.keys import REMEMBERED_SECONDS, revoke_key
 
     with _transaction(data) as connection:
         revoke_key(connection, name)
+    time.sleep(REMEMBERED_SECONDS)  # so that every API process refuses the key once this has returned
     typer.echo(f"The key {name!r} is revoked.")

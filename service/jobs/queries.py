@@ -1,6 +1,7 @@
 """Finds the jobs that a caller may see."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -21,7 +22,6 @@ _RESULT_COLUMNS = ("result_digest", "source_digest", "result_files", "copied_fil
 _JOBS = select(
     jobs, pipeline_documents.c.document.label("pipeline"), *(provenance.c[name] for name in _RESULT_COLUMNS)
 ).select_from(jobs.join(pipeline_documents).outerjoin(provenance, provenance.c.job_id == jobs.c.id))
-_JOB_BY_ID = _JOBS.where(jobs.c.id == bindparam("job_id"))
 
 
 class Paging(BaseModel):
@@ -46,10 +46,13 @@ def visible_to(permissions: Permissions) -> ColumnElement[bool]:
     return permissions.sees(jobs.c.source, jobs.c.destination) | (jobs.c.submitted_by == permissions.caller.name)
 
 
+@lru_cache(maxsize=1024)  # polling is the hot path, and building a statement costs more than running it
+def _job_by_id(permissions: Permissions) -> Select[*tuple[Any, ...]]:
+    return _JOBS.where(jobs.c.id == bindparam("job_id"), visible_to(permissions))
+
+
 def get_job(connection: Connection, permissions: Permissions, job_id: str) -> Job:
-    # Polling is the hot path, and building a statement costs more than running it.
-    query = _JOB_BY_ID if permissions.caller.prefixes is None else _JOB_BY_ID.where(visible_to(permissions))
-    if job_id.isalnum() and (row := connection.execute(query, {"job_id": job_id}).first()):
+    if job_id.isalnum() and (row := connection.execute(_job_by_id(permissions), {"job_id": job_id}).first()):
         return _as_job(row)
     raise NotFound(f"There is no job {job_id!r} that this key may see.")
 

@@ -15,9 +15,11 @@ import sys
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-import onnx
-
 import onnxmill
+from onnxmill.opsets.registry import all_adapters
+from onnxmill.opsets.schemas import versions
+from onnxmill.shapes.plugins import installed_plugins
+from onnxmill.simplifier.gains import gainful_rules
 from workers.sandbox.child import serve_job
 
 
@@ -39,7 +41,9 @@ def main(control: socket.socket, scratch: str) -> None:
 def _warm_up() -> None:
     for module in pkgutil.walk_packages(onnxmill.__path__, "onnxmill."):
         importlib.import_module(module.name)
-    onnx.defs.get_schema("Identity")  # the first look-up registers every schema
+    # Plugins are only listed: importing one could start a thread, which a process that forks must not have.
+    for build_once in (versions, all_adapters, gainful_rules, installed_plugins):
+        build_once()
     gc.freeze()  # or each child's collector would copy the pages that it shares
 
 
