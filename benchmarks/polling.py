@@ -149,11 +149,14 @@ def stored_history(mill: Deployment, count: int) -> dict[str, Callable[[], float
     own |= {name: f"{name} || n" for name in ("source_uri", "source_digest", "result_digest", "cache_key")}
     copy_row(mill, provenance, own, count, f"job_id = '{ended}' AND {tenth} < 9 AND n % 10 != 0")
     mill.sql("INSERT INTO job_labels SELECT 'team=' || (number % 10), number FROM jobs")
+    for folder in (f"'{mill.root}'", f"'{mill.zoo}'", f"'{mill.zoo}/' || ((number - 11) * 10 / {count})"):
+        mill.sql(f"INSERT INTO job_folders SELECT {folder}, number FROM jobs WHERE number > 10")
     mill.sql("ANALYZE")
     paths = {
         "poll": f"/v1/jobs/copy{count // 2 + 1}",
         "list": "/v1/jobs",
         "list by state": "/v1/jobs?state=cancelled",
+        "list by state, a later page": f"/v1/jobs?state=succeeded&cursor={count // 2}",
         "list by label": "/v1/jobs?label=team=3",
         "list by batch": "/v1/jobs?batch=batch2",
         "list by source": f"/v1/jobs?source={mill.zoo}/0/1.onnx",

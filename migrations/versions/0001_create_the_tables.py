@@ -242,6 +242,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", "version", name=op.f("saved_pipelines_name_version_key")),
     )
     op.create_table(
+        "job_folders",
+        sa.Column("folder", sa.Text(), nullable=False),
+        sa.Column("job_number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.ForeignKeyConstraint(["job_number"], ["jobs.number"], name=op.f("job_folders_job_number_fkey")),
+        sa.PrimaryKeyConstraint("folder", "job_number", name=op.f("job_folders_pkey")),
+    )
+    op.create_table(
         "job_labels",
         sa.Column("label", sa.Text(), nullable=False),
         sa.Column("job_number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

@@ -19,7 +19,7 @@ from service.database.connections import upsert
 from service.errors import InvalidRequest, QueueFull, Unavailable
 from service.jobs.idempotency import Once
 from service.jobs.schemas import JobOptions, JobRequest
-from service.jobs.tables import IS_QUEUED, job_labels, jobs, pipeline_documents
+from service.jobs.tables import IS_QUEUED, job_folders, job_labels, jobs, pipeline_documents
 from service.pipelines.queries import choose_pipeline
 from service.settings import Settings
 from service.stores.contract import StoredFile
@@ -162,7 +162,9 @@ def add_jobs(
         }
         for job in new_jobs
     ]
-    numbers = connection.scalars(shared.returning(jobs.c.number), rows).all()
+    numbered = {row.id: row.number for row in connection.execute(shared.returning(jobs.c.id, jobs.c.number), rows)}
+    folders = [{"folder": str(up), "job_number": numbered[job.id]} for job in new_jobs for up in job.source.parents]
+    connection.execute(insert(job_folders), folders)
     labels = [f"{name}={value}" for name, value in options.labels.items()]
-    if label_rows := [{"label": label, "job_number": number} for label in labels for number in numbers]:
+    if label_rows := [{"label": label, "job_number": number} for label in labels for number in numbered.values()]:
         connection.execute(insert(job_labels), label_rows)

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select, tuple_
 
 from onnxmill.answers.base import Page
 from onnxmill.answers.jobs import Job, State
-from service.access.callers import Permissions, column_within
+from service.access.callers import Permissions
 from service.errors import InvalidRequest, NotFound
 from service.jobs.schemas import ONE_LINE, ShortText
-from service.jobs.tables import job_labels, jobs, pipeline_documents
+from service.jobs.tables import job_folders, job_labels, jobs, pipeline_documents
 from service.provenance.tables import provenance
 from service.stores.uris import MAX_URI_BYTES, Uri
 
@@ -57,20 +57,28 @@ def get_job(connection: Connection, permissions: Permissions, job_id: str) -> Jo
     raise NotFound(f"There is no job {job_id!r} that this key may see.")
 
 
+class Match(NamedTuple):
+    """A condition for which there is an index on the column and a job's number."""
+
+    column: ColumnElement[str]
+    value: str
+    number: ColumnElement[int] = jobs.c.number
+
+
 def list_jobs(connection: Connection, permissions: Permissions, wanted: JobFilter) -> Page[Job]:
     """Return the newest first."""
-    query, number = _JOBS.where(visible_to(permissions)), jobs.c.number
-    for label in wanted.label:
-        # Ordering by the label's own index reads only a page of it.
-        labelled = job_labels.alias()
-        number = labelled.c.job_number
-        query = query.join(labelled, (number == jobs.c.number) & (labelled.c.label == label))
-    if wanted.state:
-        query = query.where(jobs.c.state == wanted.state)
-    if wanted.source:
-        query = query.where(_has_source(wanted.source))
-    if wanted.batch:
-        query = query.where(jobs.c.batch_id == wanted.batch)
+    matches = _matches(wanted)
+    query = _JOBS.where(visible_to(permissions))
+    query = query.where(*(match.number == jobs.c.number for match in matches if match.number is not jobs.c.number))
+    if len(matches) == 1:
+        # Given an equality, PostgreSQL may walk back through every job in the hope of meeting a page's worth soon.
+        # Put as a range, only the match's own index has the order.
+        column, value, number = matches[0]
+        end = tuple_(column, number) < (value, int(wanted.cursor)) if wanted.cursor else column <= value
+        query = query.where(column >= value, end).order_by(column.desc())
+    else:
+        number = matches[0].number if matches else jobs.c.number
+        query = query.where(*(match.column == match.value for match in matches))
     rows, cursor = read_page(connection, query, number, wanted)
     return Page(items=[_as_job(row) for row in rows], next=cursor)
 
@@ -86,12 +94,25 @@ def read_page(
     return page, str(page[-1].number) if len(rows) > len(page) else None
 
 
-def _has_source(source: str) -> ColumnElement[bool]:
+def _matches(wanted: JobFilter) -> list[Match]:
+    matches = []
+    for label in wanted.label:
+        labelled = job_labels.alias()
+        matches.append(Match(labelled.c.label, label, labelled.c.job_number))
+    if wanted.source:
+        matches.append(_source_match(wanted.source))
+    own = [(jobs.c.state, wanted.state), (jobs.c.batch_id, wanted.batch)]
+    return matches + [Match(column, value) for column, value in own if value]
+
+
+def _source_match(source: str) -> Match:
     try:
-        uri = Uri.parse(source)
+        uri = str(Uri.parse(source))
     except ValueError as error:
         raise InvalidRequest(f"source: {error}") from None
-    return column_within(jobs.c.source, [uri]) if source.endswith("/") else jobs.c.source == str(uri)
+    if source.endswith("/"):
+        return Match(job_folders.c.folder, uri, job_folders.c.job_number)
+    return Match(jobs.c.source, uri)
 
 
 def _as_job(row: Row[*tuple[Any, ...]]) -> Job:

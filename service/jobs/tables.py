@@ -67,6 +67,14 @@ job_labels = Table(
     Column("job_number", ForeignKey(jobs.c.number), primary_key=True),
 )
 
+# Each folder above a job's source. An index on the source cannot give those under a prefix in order of arrival.
+job_folders = Table(
+    "job_folders",
+    metadata,
+    Column("folder", Text, primary_key=True),
+    Column("job_number", ForeignKey(jobs.c.number), primary_key=True),
+)
+
 idempotency_keys = Table(
     "idempotency_keys",
     metadata,

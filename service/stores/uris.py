@@ -64,6 +64,10 @@ class Uri:
         return type(self)(self.scheme, self.segments[:-1])
 
     @property
+    def parents(self) -> list[Self]:
+        return [type(self)(self.scheme, self.segments[:depth]) for depth in range(len(self.segments))]
+
+    @property
     def as_prefix(self) -> str:
         """The text with which every URI under this one begins."""
         return f"{self}/" if self.segments else str(self)

@@ -127,6 +127,8 @@ def test_lists_are_filtered_and_paged(mill):
 
     assert listed(source=good) == ([c, a], None)
     assert listed(source=f"{mill.zoo}/{folder}", state="failed") == ([b], None)
+    assert listed(source=f"{mill.zoo}/{folder}") == ([c, b, a], None)
+    assert listed(source=f"{mill.zoo}/{folder[:-2]}/") == ([], None)
     assert listed(label=[f"run={run}", "n=0"]) == ([a], None)
     first_page, cursor = listed(label=f"run={run}", limit=2)
     assert (first_page, listed(label=f"run={run}", limit=2, cursor=cursor)) == ([c, b], ([a], None))
