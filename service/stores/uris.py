@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import quote, unquote
@@ -79,6 +80,7 @@ class Uri:
         return "/".join(self.segments[len(prefix.segments) :])
 
 
+@lru_cache(maxsize=1024)  # the URIs of a batch share all but their last segments
 def check_segment(segment: str) -> str:
     # Some S3 servers split keys at backslashes too.
     if not segment or {".", ".."} & set(segment.split("\\")):
