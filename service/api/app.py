@@ -37,8 +37,8 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.state.admin_key = service.settings.admin_key()
-    app.state.job_watcher = Watcher(service.database, job_tables.jobs)
-    app.state.batch_watcher = Watcher(service.database, batch_tables.batches)
+    app.state.job_watcher = Watcher(service.database, job_tables.jobs, shortest_pause=0.02)
+    app.state.batch_watcher = Watcher(service.database, batch_tables.batches, shortest_pause=0.2)
     app.add_middleware(BodyLimit)
     add_problem_handlers(app)
     for router in V1_ROUTERS:

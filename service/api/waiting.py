@@ -10,7 +10,6 @@ from sqlalchemy import Table, bindparam, select
 from service.database.connections import Database
 from service.errors import Unavailable
 
-SHORTEST_PAUSE = 0.02
 LONGEST_PAUSE = 0.5
 PAUSE_PER_QUERY_TIME = 20
 """With many waiters the watch slows down, so that it takes a twentieth of the process's time at most."""
@@ -19,8 +18,8 @@ PAUSE_PER_QUERY_TIME = 20
 class Watcher:
     """Watches a table that has the columns `id` and `finished_at`."""
 
-    def __init__(self, database: Database, table: Table) -> None:
-        self._database = database
+    def __init__(self, database: Database, table: Table, shortest_pause: float) -> None:
+        self._database, self._shortest_pause = database, shortest_pause
         self._query = select(table.c.id).where(
             table.c.id.in_(bindparam("ids", expanding=True)), table.c.finished_at.is_not(None)
         )
@@ -48,7 +47,7 @@ class Watcher:
             for finished, row_id in self._waiters.items():
                 if row_id in finished_ids:
                     finished.set()
-            await asyncio.sleep(min(max(seconds * PAUSE_PER_QUERY_TIME, SHORTEST_PAUSE), LONGEST_PAUSE))
+            await asyncio.sleep(min(max(seconds * PAUSE_PER_QUERY_TIME, self._shortest_pause), LONGEST_PAUSE))
 
     def _finished_among(self, ids: set[str]) -> tuple[set[str], float]:
         start = time.thread_time()

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, func, insert, literal, select
 
 from onnxmill.pipeline.document import Pipeline
 from service.access.callers import Caller, Permissions
@@ -17,7 +17,7 @@ from service.batches.selection import Selection
 from service.batches.tables import IS_UNFINISHED, batches, planned_models
 from service.callbacks.outbox import check_callback
 from service.context import Service
-from service.database.columns import Now, new_id
+from service.database.columns import Document, Now, new_id
 from service.errors import InvalidRequest, QueueFull
 from service.jobs.accepting import sample_uris, store_pipeline
 from service.jobs.idempotency import Once
@@ -86,8 +86,11 @@ def add_batch(connection: Connection, batch: NewBatch) -> None:
     """No worker needs waking: each looks for new batches several times a second."""
     digest = store_pipeline(connection, batch.pipeline)
     connection.execute(insert(batches).values(pipeline_digest=digest, not_before=Now(), created_at=Now()), batch.row)
-    if models := [{"source": source, "destination": place} for source, place in batch.plan.items()]:
-        connection.execute(insert(planned_models).values(batch_id=batch.id, size=0), models)
+    # One statement for them all, since the sender of a long list is waiting.
+    unpack = func.json_each if connection.dialect.name == "sqlite" else func.json_each_text
+    plan = unpack(literal(batch.plan, Document)).table_valued("key", "value")
+    models = select(literal(batch.id), literal(0), plan.c.key, plan.c.value)
+    connection.execute(insert(planned_models).from_select(["batch_id", "size", "source", "destination"], models))
 
 
 def check_room(connection: Connection, permissions: Permissions) -> None:

@@ -1,5 +1,7 @@
 """Connections and transactions. Functions that take a `Connection` never commit: whoever opened it does."""
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,10 +10,12 @@ from typing import Any
 import pydantic_core
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from service.errors import InvalidSettings, Unavailable
 
 POOL_SIZE = 10
+TRUSTED_IDLE_SECONDS = 0.25
 SQLITE_SET_UP = ("PRAGMA journal_mode = WAL", "PRAGMA foreign_keys = ON")
 # A process that is paused in the middle of a transaction must not hold its locks for ever.
 POSTGRESQL_SET_UP = ("SET idle_in_transaction_session_timeout = '10s'",)
@@ -83,7 +87,6 @@ def _create_engine(url: URL) -> Engine:
         pool_size=POOL_SIZE,
         max_overflow=POOL_SIZE,
         pool_timeout=10,
-        pool_pre_ping=not is_sqlite,
         hide_parameters=True,
         json_serializer=lambda value: pydantic_core.to_json(value, inf_nan_mode="strings").decode(),
     )
@@ -94,4 +97,22 @@ def _create_engine(url: URL) -> Engine:
             connection.execute(statement)
         connection.commit()
 
+    if not is_sqlite:
+        _ping_after_idling(engine)
     return engine
+
+
+def _ping_after_idling(engine: Engine) -> None:
+    """As `pool_pre_ping` does, but not for a connection that worked a moment ago: it would double a poll's queries."""
+
+    @event.listens_for(engine, "checkin")
+    def note_the_time(_: object, record: ConnectionPoolEntry) -> None:
+        record.info["idle_since"] = time.monotonic()
+
+    @event.listens_for(engine, "checkout")
+    def ping(connection: Any, record: ConnectionPoolEntry, _: object) -> None:
+        if time.monotonic() - record.info.get("idle_since", math.inf) > TRUSTED_IDLE_SECONDS:
+            try:
+                engine.dialect.do_ping(connection)
+            except engine.dialect.loaded_dbapi.Error as error:
+                raise exc.InvalidatePoolError from error

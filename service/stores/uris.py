@@ -15,6 +15,8 @@ MAX_SEGMENT_BYTES = 255
 OPENINGS = {"s3": "s3://", "file": "file:///", "hf": "hf://", "models": "models:/"}
 """How the URIs of each scheme begin."""
 
+_NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f/\ud800-\udfff]")
+
 
 @dataclass(frozen=True)
 class Uri:
@@ -85,7 +87,7 @@ def check_segment(segment: str) -> str:
     # Some S3 servers split keys at backslashes too.
     if not segment or {".", ".."} & set(segment.split("\\")):
         raise ValueError("a path may hold no `.`, `..` or empty part.")
-    if re.search(r"[\x00-\x1f\x7f/\ud800-\udfff]", segment):
+    if _NOT_IN_A_NAME.search(segment):
         raise ValueError("a name in a path may hold no control character and no encoded slash.")
     if len(segment.encode()) > MAX_SEGMENT_BYTES:
         raise ValueError(f"a name in a path is at most {MAX_SEGMENT_BYTES} bytes long.")
