@@ -90,9 +90,11 @@ def copies_of_the_tiny_zoo(mill: Deployment, count: int) -> list[str]:
 
 
 def batch_seconds(mill: Deployment, sources: list[str]) -> float:
-    batch = post_batch(mill.http, sources=sources, pipeline=PIPELINE, cache=False).raise_for_status().json()
-    batch = wait_for_batch(mill.http, batch, 1800)
-    assert batch["levels"].get("numeric") == len(sources), batch
+    """The workers are warmed as the pool is."""
+    for part in (sources[: len(TINY)], sources):
+        batch = post_batch(mill.http, sources=part, pipeline=PIPELINE, cache=False).raise_for_status().json()
+        batch = wait_for_batch(mill.http, batch, 1800)
+        assert batch["levels"].get("numeric") == len(part), batch
     return seconds_between(batch["created_at"], batch["finished_at"])
 
 

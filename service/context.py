@@ -1,5 +1,6 @@
 """What one process holds for its whole life."""
 
+import gc
 import os
 import signal
 import sys
@@ -23,6 +24,7 @@ class Service:
 
 def start_process(settings: Settings) -> Service:
     """Set up the API's or a worker's process. Raise unless the database answers and has this release's schema."""
+    gc.freeze()  # or every full collection would walk all that the imports made
     configure_logs(settings)
     if settings.stop_with_stdin:
         threading.Thread(target=_stop_when_stdin_closes, daemon=True).start()
