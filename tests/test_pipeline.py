@@ -96,3 +96,8 @@ def test_samples_are_found_from_the_pipelines_folder(tmp_path):
 def test_a_pipeline_survives_being_stored_as_json():
     pipeline = Pipeline.from_text(CLEAN)
     assert Pipeline.parse(json.loads(pipeline.model_dump_json())) == pipeline
+
+
+def test_json_may_escape_a_character_as_two_halves():
+    document = {"steps": [{"type": "extract", "outputs": ["\N{ROCKET}"]}]}
+    assert Pipeline.from_text(json.dumps(document)) == Pipeline.parse(document)

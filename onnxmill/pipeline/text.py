@@ -35,7 +35,12 @@ class _Constructor(SafeConstructor):
         number.typed = node.value
         return number
 
+    def construct_text(self, node: ScalarNode) -> str:
+        """JSON escapes a character beyond U+FFFF as two halves, which YAML leaves apart."""
+        return str(self.construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
 
+
+_Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
 _Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.construct_number)
 _Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.construct_number)
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
