@@ -26,6 +26,12 @@ def is_map(value_type: ir.TypeProtocol) -> bool:
     return isinstance(value_type, ir.OpaqueType) and value_type.domain == _DOMAIN
 
 
+def holds_map(value_type: ir.TypeProtocol | None) -> bool:
+    while isinstance(value_type, ir.SequenceType | ir.OptionalType):
+        value_type = value_type.elem_type
+    return value_type is not None and is_map(value_type)
+
+
 def _innermost(proto: onnx.TypeProto) -> onnx.TypeProto:
     while (kind := proto.WhichOneof("value")) in ("sequence_type", "optional_type"):
         proto = getattr(proto, kind).elem_type

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from onnxmill.files.maps import holds_map
 from onnxmill.graph.walk import all_graphs, defined_values
 from onnxmill.pipeline.steps import Policy
 from onnxmill.shapes.analysis import Analysis
@@ -85,6 +86,8 @@ class Annotator:
         if isinstance(value.type, ir.SparseTensorType) or (value in self._inputs and value.is_initializer()):
             return Annotation(value, value.type, value.shape)
         derived, claim = self._facts.type(value), self._claim(value)
+        if holds_map(value.type) and holds_map(derived):  # exporters differ in whether a map's values have a shape
+            derived = value.type
         wrong_type = not skip and derived is not None and value.type is not None and derived != value.type
         kind = derived if value.type is None or wrong_type else value.type
         if claim is None or kind is None or (skip and value.shape is not None):

@@ -123,9 +123,11 @@ def test_a_malformed_node_is_reported_and_stops_nothing(node):
     assert shape_of(model, "z") == ["n", 2]
 
 
-def test_a_map_output_keeps_its_type(tmp_path):
-    proto = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 18, "ai.onnx.ml" : 3]>
-        g (float[n,2] x) => (seq(map(int64, float)) y) { y = ai.onnx.ml.ZipMap <classlabels_int64s = [0,1]> (x) }""")
+@pytest.mark.parametrize("values", ["float", "float[]"])
+def test_a_map_output_keeps_its_type(tmp_path, values):
+    proto = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 18, "ai.onnx.ml" : 3]>
+        g (float[n,2] x) => (seq(map(int64, {values})) y) {{
+            y = ai.onnx.ml.ZipMap <classlabels_int64s = [0,1]> (x) }}""")
     onnx.save(proto, tmp_path / "model.onnx")
     model = onnxmill.load(tmp_path / "model.onnx")
     assert not onnxmill.infer_shapes(model, policy="strict").changed

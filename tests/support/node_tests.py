@@ -85,12 +85,18 @@ def _in_runtime(model, test):
         return "no kernel" if lacks else "wrong"
 
 
-def judge(test, result, target):
-    """Return `right`, `wrong`, or `unjudged` if onnxruntime fails the test before the conversion too."""
+def _is_valid(model):
     try:
-        onnx.checker.check_model(result, full_check=True)
+        onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
-        return "wrong"
+        return False
+    return True
+
+
+def judge(test, result, target):
+    """Return `right`, `wrong`, or `unjudged` if the checker or onnxruntime fails the test before the conversion too."""
+    if not _is_valid(result):
+        return "wrong" if _is_valid(test.model) else "unjudged"
     if result.opset_import[0].version != target:
         return "wrong"
     after = _in_runtime(result, test)
