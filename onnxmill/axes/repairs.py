@@ -87,13 +87,10 @@ class Repair:
         self._narrow_for_broadcast(list(shapes.values()), shapes, last_axes_apart=2)
 
     def concat(self) -> None:
-        shapes = self._shapes_of(range(len(self.inputs)))
-        rank = max(map(len, shapes.values()))
-        joined = self._node.attributes.get_int("axis", 1) % max(rank, 1)
-        for axis in (axis for axis in range(rank) if axis != joined):
-            leader = next((index for index, shape in shapes.items() if shape and self._freed.moves(shape[axis])), None)
-            for index in shapes if leader is not None else ():
-                self._stretch(index, axis, like=(leader or 0, axis))
+        self._match_beside(self._node.attributes.get_int("axis", 1))
+
+    def gather_elements(self) -> None:
+        self._match_beside(self._node.attributes.get_int("axis", 0))
 
     def recurrent(self) -> None:
         batch_axis = 1 - self._node.attributes.get_int("layout", 0)
@@ -145,6 +142,15 @@ class Repair:
                 if shape[axis] != 1 and any(self._freed.held_old_size(shape[axis], other) for other in others):
                     self._narrow(index, axis + len(shape))
 
+    def _match_beside(self, own_axis: int) -> None:
+        """Stretch the inputs of an operator that does not broadcast, along every axis but its own."""
+        shapes = self._shapes_of(range(len(self.inputs)))
+        rank = max(map(len, shapes.values()))
+        for axis in (axis for axis in range(rank) if axis != own_axis % rank):
+            leader = next((index for index, shape in shapes.items() if shape and self._freed.moves(shape[axis])), None)
+            for index in shapes if leader is not None else ():
+                self._stretch(index, axis, like=(leader or 0, axis))
+
     def _stretch(self, index: int, axis: int, like: tuple[int, int]) -> None:
         """Repeat an input that kept the old size along an axis, to the size that another input has."""
         shape, leader_shape, leader = self._shape(index), self._shape(like[0]), self.inputs[like[0]]
@@ -185,6 +191,7 @@ _BROADCASTING = (
 REPAIRS: dict[str, Callable[[Repair], None]] = {
     "Concat": Repair.concat,
     "Expand": Repair.expand,
+    "GatherElements": Repair.gather_elements,
     "MatMul": Repair.matmul,
     "Reshape": Repair.reshape,
     "Resize": Repair.resize,

@@ -52,6 +52,11 @@ def graphs(b):
             f"""(float[{b},3,3] y) <float[1,1,3] token = {{1,2,3}}, {ints(shape=[b, 1, 3])}> {{
             tokens = Expand (token, shape)  y = Concat <axis = 1> (tokens, x) }}""",
         ),
+        "a table for each row, as in RoBERTa's token types": (
+            (4,),
+            f"""(float[{b},1] y) <float[{b},4] table = {{{",".join(["1,2,3,4"] * b)}}}> {{
+            at = ArgMax <axis = 1> (x)  y = GatherElements <axis = 1> (table, at) }}""",
+        ),
         "constants that were folded at the old size": (
             (2,),
             f"""(float[{b},2] y)
