@@ -17,7 +17,9 @@ from service.errors import Unavailable
 
 RUN_JOBS = "onnxmill.run_jobs"
 SQL_TRANSPORT = "sqla+"
-REDIS_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5}
+# With ack emulation, a message that ends while Redis is down keeps its place in the worker for ever. All that the
+# emulation offers is to send a lost message again, which the sweeper does anyway.
+REDIS_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5, "ack_emulation": False}
 
 log = logging.getLogger(__name__)
 

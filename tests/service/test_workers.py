@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -113,6 +114,18 @@ def test_without_redis_jobs_are_accepted_and_run_later(mill, own_servers):
     assert mill.http.get("/readyz").json()["broker"] == "unavailable"
     own_servers[1].start()
     assert mill.wait(job)["state"] == "succeeded"
+
+
+def test_a_worker_whose_jobs_all_ended_while_redis_was_down_takes_more(mill, own_servers):
+    jobs = [mill.submit(mill.put(endless()), INFER) for _ in range(2)]
+    eventually(lambda: all(mill.job(job)["state"] == "running" for job in jobs))
+    own_servers[1].stop(signal.SIGKILL)
+    for job in jobs:
+        cancel(mill, job)
+    eventually(lambda: not list(mill.scratch.glob("*/*")))
+    time.sleep(1)  # for Celery to acknowledge the two messages
+    own_servers[1].start()
+    assert mill.wait(mill.submit(mill.put(relu())), seconds=30)["state"] == "succeeded"
 
 
 def test_without_the_database_the_api_says_so_and_a_job_keeps_its_attempt(mill, own_servers):
