@@ -60,11 +60,11 @@ class Publisher:
             if target.found is None:
                 self._write(target, self.checkpoint)
         self.checkpoint()
-        self._record_intent(record, graph)
+        self._record_intent(record)
         if any(target.file.sha256 not in target.file.name for target in weights):
             # Until the intent was recorded, another job could replace weights that are not named by their content.
             graph, weights, companions = _survey_result(place, record, overwrite)
-            self._record_intent(record, graph)  # only what was seen while the job was held may be replaced
+            self._record_intent(record)  # only what was seen while the job was held may be replaced
 
         # Nothing interrupts the rest. A worker that has lost its lease writes the same bytes, on the same conditions.
         if graph.found and any(target.clashes for target in weights):
@@ -74,9 +74,9 @@ class Publisher:
             if not target.done:
                 self._write(target, lambda: None)
 
-    def _record_intent(self, record: Record, graph: Target) -> None:
+    def _record_intent(self, record: Record) -> None:
         with self.database.write() as connection:
-            leases.record_intent(connection, self.claim, record, graph.found.etag if graph.found else None)
+            leases.record_intent(connection, self.claim, record)
 
     def _write(self, target: Target, checkpoint: Callable[[], None]) -> None:
         file, writer = target.file, leases.attempt_name(self.claim.job_id, self.claim.attempt)

@@ -36,10 +36,10 @@ def renew(connection: Connection, claim: Claim, seconds: float, timeline: Sequen
     _write(connection, claim, lease_expires_at=Now(seconds), progress=progress, timeline=timeline)
 
 
-def record_intent(connection: Connection, claim: Claim, record: Record, destination_etag: str | None) -> None:
+def record_intent(connection: Connection, claim: Claim, record: Record) -> None:
     """From here on the job cannot be cancelled, and no other job publishes to its destination."""
     try:
-        _write(connection, claim, intent={"record": record, "destination_etag": destination_etag})
+        _write(connection, claim, intent={"record": record})
     except IntegrityError:
         raise Unavailable(f"Another job is publishing to {claim.destination}.") from None
 

@@ -78,7 +78,7 @@ def test_a_worker_that_died_before_the_statement_is_finished_for(mill):
     beside = f"{job['result']['uri']}.intoto.json"
     mill.delete(beside)
     with mill.database.write() as connection:
-        intent = {"record": read_record(connection, job["id"]), "destination_etag": None}
+        intent = {"record": read_record(connection, job["id"])}
         connection.execute(delete(provenance).where(provenance.c.job_id == job["id"]))
         connection.execute(
             update(jobs).where(jobs.c.id == job["id"]).values(state="queued", finished_at=None, intent=intent)

@@ -84,7 +84,7 @@ def test_a_worker_that_wakes_late_changes_nothing(service):
 
     before = row(service, "job")
     with pytest.raises(leases.LeaseLost):
-        in_transaction(service, leases.record_intent, late, {}, None)
+        in_transaction(service, leases.record_intent, late, {})
     with pytest.raises(leases.LeaseLost):
         in_transaction(service, leases.wait_out, late, Unavailable("S3 is down."))
     assert not in_transaction(service, end_jobs, leases.held("job", late.attempt), InvalidModel("Too late."))
@@ -111,9 +111,9 @@ def test_crashes_count_and_outages_do_not(service):
 def test_an_intent_stops_cancellation_and_other_publishers(service):
     add(service, "first", "second", destination=Uri.parse("s3://out/model.onnx"))
     first, second = claims(service)
-    in_transaction(service, leases.record_intent, first, {}, None)
+    in_transaction(service, leases.record_intent, first, {})
     with pytest.raises(Unavailable, match="Another job"):
-        in_transaction(service, leases.record_intent, second, {}, None)
+        in_transaction(service, leases.record_intent, second, {})
     assert [job.id for job in in_transaction(service, cancel_jobs, true())] == ["second"]
     with pytest.raises(leases.LeaseLost):
-        in_transaction(service, leases.record_intent, second, {}, None)
+        in_transaction(service, leases.record_intent, second, {})
