@@ -33,7 +33,7 @@ def refusal(path, code="invalid_model"):
         (LFS_POINTER, "git lfs pull"),
         (b"<!DOCTYPE html><html>", "web page"),
         (b"PK\x03\x04" + bytes(40), "PyTorch checkpoint"),
-        (gzip.compress(b"model"), "gzip"),
+        (gzip.compress(b"model", mtime=0), "gzip"),
         (b"just some notes\n", "not an ONNX model"),
         (onnx.TensorProto(name="t", dims=[1]).SerializeToString(), "not an ONNX model"),
     ],
