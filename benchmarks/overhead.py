@@ -29,6 +29,7 @@ from tests.support.zoo import TINY, zoo_path
 
 ROUND_TRIPS = 60
 BATCH_SIZE = 200
+BATCH_ROUNDS = 5
 CPU_BOUND_JOBS = 42
 CORES = 2
 PIPELINE = {"steps": [{"type": "convert_opset", "opset": 17}]}
@@ -68,11 +69,14 @@ def after_a_pause(action: Any) -> float:
 
 
 def throughput(local: bool) -> Iterator[bool]:
+    """The two take turns, because a shared machine's speed drifts by more than they differ."""
     with deployment(local, concurrency=CORES) as mill:
         sources = copies_of_the_tiny_zoo(mill, BATCH_SIZE)
-        ours, pool = batch_seconds(mill, sources), pool_seconds(mill, sources, CORES)
+        rounds = [(batch_seconds(mill, sources), pool_seconds(mill, sources, CORES)) for _ in range(BATCH_ROUNDS)]
+    ours, pool = (statistics.mean(times) for times in zip(*rounds, strict=True))
     figures = f"{BATCH_SIZE} jobs take {ours:.1f} s as a batch, and {pool:.1f} s in a process pool"
-    yield verdict(pool / ours >= LEAST_RATE, f"{figures}: {pool / ours:.2f} times its rate")
+    by_round = ", ".join(f"{pool_time / batch_time:.2f}" for batch_time, pool_time in rounds)
+    yield verdict(pool / ours >= LEAST_RATE, f"{figures}: {pool / ours:.2f} times its rate (by round: {by_round})")
 
 
 def scaling(local: bool) -> Iterator[bool]:
