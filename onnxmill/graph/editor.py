@@ -10,8 +10,8 @@ import onnx_ir as ir
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.names import Names
 from onnxmill.graph.origin import Origin, mark, origin_of
-from onnxmill.graph.pruning import detach, remove_unused
-from onnxmill.graph.walk import all_graphs, defined_values, is_used
+from onnxmill.graph.pruning import remove_unused
+from onnxmill.graph.walk import all_graphs, is_used
 
 _LARGEST_SHARED_CONSTANT_BYTES = 1024
 
@@ -23,8 +23,11 @@ class Editor:
         self.model = model
         self.on_new_node = on_new_node
         graphs = list(all_graphs(model))
-        self.value_names = Names(value.name for graph in graphs for value in defined_values(graph))
-        self.node_names = Names(node.name for graph in graphs for node in graph)
+        nodes = [node for graph in graphs for node in graph]
+        values = [value for graph in graphs for value in (*graph.inputs, *graph.initializers.values())]
+        values += [value for node in nodes for value in node.outputs]
+        self.value_names = Names([value.name for value in values])
+        self.node_names = Names([node.name for node in nodes])
         self._function_bodies = {function.graph for function in model.functions.values()}
         self._constants: dict[tuple[ir.Graph, ir.DataType, tuple[int, ...], bytes], ir.Value] = {}
 
@@ -87,8 +90,8 @@ class Builder:
     ) -> ir.Node:
         name = self.editor.node_names.fresh(f"{self._stem}/{op_type}")
         values = [ir.Value(name=self.editor.value_names.fresh(f"{name}_output_{index}")) for index in range(outputs)]
-        given = {key: value for key, value in (attributes or {}).items() if value is not None}
-        node = ir.node(op_type, inputs, given or None, domain=domain, outputs=values, name=name)
+        given = {key: value for key, value in attributes.items() if value is not None} if attributes else None
+        node = ir.node(op_type, inputs, given, domain=domain, outputs=values, name=name)
         mark(node, self.origin)
         self.graph.insert_before(self.anchor, node)
         self.nodes.append(node)
@@ -124,20 +127,22 @@ class Builder:
                 self._inherit(new, old)
             old.replace_all_uses_with(new, replace_graph_outputs=True)
         mark(self.anchor, self.origin)  # so that an edit which only removes can be named too
-        remove_unused([*detach(self.anchor), *self._made()])
+        remove_unused(self._made(), replaced=self.anchor)
 
     def abandon(self) -> None:
         """Take back all that was built."""
         remove_unused(self._made())
 
     def _made(self) -> list[ir.Value]:
-        return [*self._constants, *(value for node in self.nodes for value in node.outputs)]
+        return self._constants + [value for node in self.nodes for value in node.outputs]
 
     def _inherit(self, new: ir.Value, old: ir.Value) -> None:
         new.name, new.type, new.shape, new.doc_string = old.name, old.type, old.shape, old.doc_string
-        new.metadata_props.update(old.metadata_props)
-        if old.meta:  # quantization annotations live here
+        if old.metadata_props:
+            new.metadata_props.update(old.metadata_props)
+        if old._metadata:  # quantization annotations live here; reading `meta` would make an empty store
             new.meta.update(old.meta)
         if (producer := new.producer()) is not None:
             producer.doc_string = self.anchor.doc_string
-            producer.metadata_props.update(self.anchor.metadata_props)
+            if self.anchor.metadata_props:
+                producer.metadata_props.update(self.anchor.metadata_props)

@@ -25,5 +25,6 @@ def mark(node: ir.Node, origin: Origin) -> None:
 
 
 def origin_of(node: ir.Node) -> Origin | None:
-    origin: Origin | None = node.meta.get(_KEY)
+    # Reading `meta` would give each node that has none a store of its own, and most have none.
+    origin: Origin | None = None if node._metadata is None else node.meta.get(_KEY)
     return origin

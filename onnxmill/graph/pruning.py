@@ -9,6 +9,13 @@ from onnxmill.graph.walk import all_graphs, captured_values, graphs_within, is_u
 
 def detach(node: ir.Node) -> list[ir.Value]:
     """Take the node out of its graph, and return the values that it no longer reads."""
+    released = _release_inputs(node)
+    if node.graph is not None:
+        node.graph.remove(node)
+    return released
+
+
+def _release_inputs(node: ir.Node) -> list[ir.Value]:
     released, readers = [value for value in node.inputs if value is not None], [node]
     if node.attributes.data:
         released += captured_values(node)
@@ -16,28 +23,32 @@ def detach(node: ir.Node) -> list[ir.Value]:
     for reader in readers:
         for index in range(len(reader.inputs)):
             reader.replace_input_with(index, None)
-    if node.graph is not None:
-        node.graph.remove(node)
     return released
 
 
-def remove_unused(candidates: Iterable[ir.Value]) -> int:
-    """Remove those of the values that nothing uses, and whatever only they needed. Inputs stay.
+def remove_unused(candidates: Iterable[ir.Value], replaced: ir.Node | None = None) -> int:
+    """Remove those of the values that nothing uses, the `replaced` node, and whatever only they needed. Inputs stay.
 
-    Returns how many nodes and initializers went.
+    Returns how many other nodes and initializers went.
     """
     pending, removed = list(candidates), 0
+    # onnx-ir copies a graph's outputs at each removal, so a graph's nodes go all at once.
+    dead: dict[ir.Graph, set[ir.Node]] = {}
+    if replaced is not None and replaced.graph is not None:
+        pending[:0], dead[replaced.graph] = _release_inputs(replaced), {replaced}
     while pending:
         value = pending.pop()
-        node, graph = value.producer(), value.graph
-        if graph is None or is_used(value) or value.is_graph_input():
+        if is_used(value) or (graph := value.graph) is None or value.is_graph_input():
             continue
-        if node is None:
+        if (node := value.producer()) is None:
             del graph.initializers[value.name or ""]
             removed += 1
-        elif not any(map(is_used, node.outputs)):
-            pending += detach(node)
+        elif node not in dead.get(graph, ()) and not any(map(is_used, node.outputs)):
+            pending += _release_inputs(node)
+            dead.setdefault(graph, set()).add(node)
             removed += 1
+    for graph, nodes in dead.items():
+        graph.remove(nodes)
     return removed
 
 

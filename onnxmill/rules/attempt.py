@@ -1,8 +1,8 @@
 """Tries one rule at one node."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -21,7 +21,8 @@ from onnxmill.rules.matching.sequences import unchained
 _CONDITION, _SHARED, _REPLACEMENT = 1, 2, 3
 
 
-class Firing(NamedTuple):
+@dataclass(slots=True)
+class Firing:
     matched: list[ir.Node]
     """The root comes first."""
     readers: Sequence[ir.Node]

@@ -55,8 +55,10 @@ class Lineage:
     def record(self, rule: CompiledRule, matched: Sequence[ir.Node], made: Sequence[ir.Node]) -> None:
         """Note a replacement that has just been made."""
         root = matched[0]
-        gone = [self._births.get(node) for node in matched if node.graph is None]
-        ancestry = min((birth.ancestry if birth else () for birth in gone), key=len)
+        ancestry: tuple[CompiledRule, ...] = ()
+        if root in self._births:  # otherwise the root is the source's own, and none can be nearer to the source
+            gone = [self._births.get(node) for node in matched if node.graph is None]
+            ancestry = min((birth.ancestry if birth else () for birth in gone), key=len)
         if rule not in ancestry[-1:]:
             ancestry += (rule,)
         if len(ancestry) > MAX_GENERATIONS:
@@ -65,8 +67,11 @@ class Lineage:
             raise LimitExceeded(
                 f"The rules {names} undo each other: they kept on for {MAX_GENERATIONS} rounds. {remedy}"
             )
-        self._births.update(dict.fromkeys(made, _Birth(rule, root.op_type, len(root.inputs), ancestry)))
-        if any((node.domain, node.op_type) in rule.roots for node in made):
+        birth, may_match_again = _Birth(rule, root.op_type, len(root.inputs), ancestry), False
+        for node in made:
+            self._births[node] = birth
+            may_match_again |= (node.domain, node.op_type) in rule.roots
+        if may_match_again:
             self._join(rule, [*matched, *made])
 
     def _join(self, rule: CompiledRule, nodes: Sequence[ir.Node]) -> None:

@@ -20,7 +20,12 @@ class Worklist:
         self._changed = False
 
     def __iter__(self) -> Iterator[ir.Node]:
-        while (node := self._next()) is not None:
+        while self._again or self._first_pass or self._start_another_pass():
+            if self._again:
+                node = self._again.popitem()[0]
+            else:
+                node = self._first_pass.popleft()
+                self._unvisited.discard(node)
             if node.graph is not None:
                 yield node
 
@@ -36,15 +41,10 @@ class Worklist:
         """Try the node again at the end, when what shared its values may be gone."""
         self._waiting[node] = None
 
-    def _next(self) -> ir.Node | None:
-        if not self._again and not self._first_pass and self._changed:
+    def _start_another_pass(self) -> bool:
+        if self._changed:
             self._first_pass, self._waiting, self._changed = deque(self._waiting), {}, False
-        if self._again:
-            return self._again.popitem()[0]
-        if not self._first_pass:
-            return None
-        self._unvisited.discard(self._first_pass[0])
-        return self._first_pass.popleft()
+        return bool(self._first_pass)
 
     def _downstream(self, readers: Iterable[ir.Node]) -> list[ir.Node]:
         found: dict[ir.Node, None] = {}
@@ -61,6 +61,6 @@ class Worklist:
 def in_order(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
     """Yield the nodes, with those of their sub-graphs, each after all that it depends on."""
     for node in nodes:
-        for subgraph in subgraphs(node) if node.attributes else ():
+        for subgraph in subgraphs(node) if node.attributes.data else ():
             yield from in_order(subgraph)
         yield node

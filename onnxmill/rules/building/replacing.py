@@ -43,7 +43,10 @@ def replace_match(
 
 def _origin(rule: CompiledRule, matched: Sequence[ir.Node]) -> Origin:
     """What is made from an approximate result is approximate too. The builder looks at the root itself."""
-    return next((origin for origin in map(origin_of, matched[1:]) if origin and origin.approximate), rule.origin)
+    for node in matched[1:]:
+        if (origin := origin_of(node)) and origin.approximate:
+            return origin
+    return rule.origin
 
 
 def _build(

@@ -43,9 +43,11 @@ class Knowledge:
                 stored = stored_constant(value, self._editor.model)
                 dtype = stored.dtype if stored is not None else signature.result_type if signature else None
                 break
-            if signature.type_giver >= len(node.inputs) or (giver := node.inputs[signature.type_giver]) is None:
+            inputs = node.inputs
+            if signature.type_giver >= len(inputs) or (giver := inputs[signature.type_giver]) is None:
                 break
             value = giver
         if dtype is not None:
-            self._dtypes.update(dict.fromkeys(path, dtype))
+            for passed in path:
+                self._dtypes[passed] = dtype
         return dtype

@@ -115,7 +115,7 @@ class Matcher:
             (state,) = named
         inputs = _positional_inputs(call, node)
         states = self._inputs(call, node, inputs, state)
-        if not (call.keywords or call.rest_name or node.attributes or len(node.inputs) > len(inputs)):
+        if not (call.keywords or call.rest_name or node.attributes.data or len(node.inputs) > len(inputs)):
             return states
         return (further for state in states for further in self._attributes(call, node, len(inputs), state))
 
@@ -125,7 +125,7 @@ class Matcher:
         is_bare = call.output is None and (node.domain, node.op_type) in call.operators
         if is_bare and any(map(is_used, node.outputs[1:])):
             self.context.counted_uses = True
-            reached = state._replace(node_count=state.node_count + 1)
+            reached = State(state.bound, state.nodes, state.node_count + 1)
             self.miss(reached, node, lambda: "its other outputs are used: write `[0]` after the call to allow it")
             return ()
         return self.node(call, node, state)

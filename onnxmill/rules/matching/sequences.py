@@ -1,6 +1,7 @@
 """Shares a list of inputs, or of numbers, among the items of a pattern, in every way that fits."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -24,12 +25,16 @@ def unchained(chain: Chain) -> list[Any]:
     return items[::-1]
 
 
-class State(NamedTuple):
-    """A match so far."""
+@dataclass(slots=True)  # quicker to make than a named tuple or a frozen class
+class State:
+    """A match so far. It is never changed, since backtracking returns to it."""
 
     bound: dict[str, Any]
     nodes: Chain = None
     node_count: int = 0
+
+    def with_bound(self, bound: dict[str, Any]) -> "State":
+        return State(bound, self.nodes, self.node_count)
 
 
 class Parts(Protocol):
@@ -119,7 +124,7 @@ class Sharing:
             self._budget.spend_steps(len(rows))
             columns = zip(each.lists.values(), zip(*rows, strict=True), strict=True)
             binders = [partial(self._parts.bind, name, list(column)) for name, column in columns]
-            for state in in_turn(binders, progress.state._replace(bound=progress.state.bound | outer)):
+            for state in in_turn(binders, progress.state.with_bound(progress.state.bound | outer)):
                 yield _Progress(state, progress.taken)
 
     def _element(self, each: Each, least_after: int, is_last_run: bool, progress: _Progress) -> Iterator[_Progress]:
@@ -154,4 +159,4 @@ def _mask(indices: Iterable[int]) -> int:
 def _without(names: Iterable[str], state: State) -> tuple[State, list[Any]]:
     """Return the state with these names unbound, and what they held."""
     bound = dict(state.bound)
-    return state._replace(bound=bound), [bound.pop(name, None) for name in names]
+    return state.with_bound(bound), [bound.pop(name, None) for name in names]
