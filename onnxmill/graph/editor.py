@@ -11,7 +11,7 @@ from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.names import Names
 from onnxmill.graph.origin import Origin, mark, origin_of
 from onnxmill.graph.pruning import remove_unused
-from onnxmill.graph.walk import all_graphs, is_used
+from onnxmill.graph.walk import is_used
 
 _LARGEST_SHARED_CONSTANT_BYTES = 1024
 
@@ -22,12 +22,8 @@ class Editor:
     def __init__(self, model: ir.Model, on_new_node: Callable[[ir.Node], object] = lambda node: None) -> None:
         self.model = model
         self.on_new_node = on_new_node
-        graphs = list(all_graphs(model))
-        nodes = [node for graph in graphs for node in graph]
-        values = [value for graph in graphs for value in (*graph.inputs, *graph.initializers.values())]
-        values += [value for node in nodes for value in node.outputs]
-        self.value_names = Names([value.name for value in values])
-        self.node_names = Names([node.name for node in nodes])
+        self.value_names = Names.of_values(model)
+        self.node_names = Names.of_nodes(model)
         self._function_bodies = {function.graph for function in model.functions.values()}
         self._constants: dict[tuple[ir.Graph, ir.DataType, tuple[int, ...], bytes], ir.Value] = {}
 

@@ -7,15 +7,15 @@ import onnx_ir as ir
 from onnxmill.graph.walk import all_graphs, captured_values, graphs_within, is_used, subgraphs
 
 
-def detach(node: ir.Node) -> list[ir.Value]:
-    """Take the node out of its graph, and return the values that it no longer reads."""
-    released = _release_inputs(node)
+def detach(node: ir.Node) -> None:
+    """Take the node out of its graph, and leave what it read in place."""
+    _release_inputs(node)
     if node.graph is not None:
         node.graph.remove(node)
-    return released
 
 
 def _release_inputs(node: ir.Node) -> list[ir.Value]:
+    """Return the values that the node no longer reads."""
     released, readers = [value for value in node.inputs if value is not None], [node]
     if node.attributes.data:
         released += captured_values(node)
@@ -35,7 +35,8 @@ def remove_unused(candidates: Iterable[ir.Value], replaced: ir.Node | None = Non
     # onnx-ir copies a graph's outputs at each removal, so a graph's nodes go all at once.
     dead: dict[ir.Graph, set[ir.Node]] = {}
     if replaced is not None and replaced.graph is not None:
-        pending[:0], dead[replaced.graph] = _release_inputs(replaced), {replaced}
+        pending = _release_inputs(replaced) + pending
+        dead[replaced.graph] = {replaced}
     while pending:
         value = pending.pop()
         if is_used(value) or (graph := value.graph) is None or value.is_graph_input():

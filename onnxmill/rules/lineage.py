@@ -67,11 +67,8 @@ class Lineage:
             raise LimitExceeded(
                 f"The rules {names} undo each other: they kept on for {MAX_GENERATIONS} rounds. {remedy}"
             )
-        birth, may_match_again = _Birth(rule, root.op_type, len(root.inputs), ancestry), False
-        for node in made:
-            self._births[node] = birth
-            may_match_again |= (node.domain, node.op_type) in rule.roots
-        if may_match_again:
+        self._births.update(dict.fromkeys(made, _Birth(rule, root.op_type, len(root.inputs), ancestry)))
+        if any((node.domain, node.op_type) in rule.roots for node in made):
             self._join(rule, [*matched, *made])
 
     def _join(self, rule: CompiledRule, nodes: Sequence[ir.Node]) -> None:

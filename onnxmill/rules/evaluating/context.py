@@ -40,8 +40,7 @@ class Context:
         return self._signatures[operator]
 
     def signature_at(self, node: ir.Node) -> Signature | None:
-        operator = node.domain, node.op_type
-        return self._signatures.get(operator) or self.signature(operator)
+        return self.signature((node.domain, node.op_type))
 
     def known_dtype(self, value: ir.Value) -> ir.DataType | None:
         return self.knowledge.dtype(value, self.signature_at)

@@ -93,7 +93,7 @@ class Matcher:
         if name == "_":
             return (state,)
         if name not in state.bound:
-            return (State({**state.bound, name: value}, state.nodes, state.node_count),)
+            return (state.with_bound({**state.bound, name: value}),)
         return (state,) if _is_proved(same, self.context, state.bound[name], value) else ()
 
     def slot(self, pattern: Pattern, subject: Any, label: int | str, owner: ir.Node, state: State) -> Iterator[State]:
