@@ -2,6 +2,7 @@ FROM python:3.11.14-slim-trixie AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY onnxmill onnxmill
+COPY cli cli
 COPY service service
 COPY workers workers
 COPY migrations migrations

@@ -17,9 +17,9 @@ import onnx
 import onnx_ir as ir
 
 import onnxmill
+from onnxmill.core.report import StepReport
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import all_nodes
-from onnxmill.report import StepReport
 from onnxmill.verify.history import History
 from onnxmill.verify.verifier import verify
 from tests.support.models import run_model

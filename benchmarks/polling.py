@@ -15,10 +15,10 @@ from functools import partial
 from sqlalchemy import Table
 
 from benchmarks.setting import deployment, run_parts, verdict
-from service.access.keys import create_key
-from service.jobs.claiming import Claimer
-from service.jobs.tables import jobs
-from service.provenance.tables import provenance
+from onnxmill_service.access.keys import create_key
+from onnxmill_service.jobs.claiming import Claimer
+from onnxmill_service.jobs.tables import jobs
+from onnxmill_service.provenance.tables import provenance
 from tests.support.deployments import Deployment
 from tests.support.job_models import INFER, relu
 from tests.support.servers import HOST, ROOT, Process, answers, free_port

@@ -22,7 +22,7 @@ import onnx.parser
 import psutil
 
 from benchmarks.setting import deployment, run_parts, verdict
-from onnxmill.answers.jobs import FINAL_STATES
+from onnxmill.core.schemas.jobs import FINAL_STATES
 from tests.support.deployments import ONNXMILL
 
 WIDTH = 2048

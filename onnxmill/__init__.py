@@ -7,21 +7,21 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
-from onnxmill.errors import Error
+from onnxmill.core.errors import Error
 
 # onnxruntime sends telemetry by default on Linux, and reads this variable when it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from onnxmill.answers.batches import Batch, BatchReport
-    from onnxmill.answers.jobs import Job
-    from onnxmill.answers.lineage import Lineage
     from onnxmill.client.client import Client
+    from onnxmill.core.report import Report
+    from onnxmill.core.schemas.batches import Batch, BatchReport
+    from onnxmill.core.schemas.jobs import Job
+    from onnxmill.core.schemas.lineage import Lineage
     from onnxmill.files.loading import load
     from onnxmill.files.saving import save
     from onnxmill.pipeline.document import Pipeline
-    from onnxmill.report import Report
-    from onnxmill.runner import run
+    from onnxmill.pipeline.runner import run
     from onnxmill.shapes.plugins import shape_rule
     from onnxmill.steps.convert_opset import convert_opset
     from onnxmill.steps.extract import extract
@@ -61,15 +61,15 @@ __all__ = [
 
 # Every other public name is a step, in the module of the same name.
 _HOMES = {
-    "Batch": "answers.batches",
-    "BatchReport": "answers.batches",
+    "Batch": "core.schemas.batches",
+    "BatchReport": "core.schemas.batches",
     "Client": "client.client",
-    "Job": "answers.jobs",
-    "Lineage": "answers.lineage",
+    "Job": "core.schemas.jobs",
+    "Lineage": "core.schemas.lineage",
     "Pipeline": "pipeline.document",
-    "Report": "report",
+    "Report": "core.report",
     "load": "files.loading",
-    "run": "runner",
+    "run": "pipeline.runner",
     "save": "files.saving",
     "shape_rule": "shapes.plugins",
 }

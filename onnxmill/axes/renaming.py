@@ -15,7 +15,7 @@ from onnxmill.axes.annotations import (
     redeclare,
 )
 from onnxmill.axes.selection import Axis
-from onnxmill.errors import InvalidPipeline, NameConflict
+from onnxmill.core.errors import InvalidPipeline, NameConflict
 from onnxmill.shapes.analysis import Analysis
 from onnxmill.shapes.declared import is_generated
 from onnxmill.shapes.expressions import from_terms

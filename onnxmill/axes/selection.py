@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import onnx_ir as ir
 
-from onnxmill.errors import InvalidPipeline, UnknownName
+from onnxmill.core.errors import InvalidPipeline, UnknownName
 from onnxmill.graph.lookup import report_missing
 from onnxmill.pipeline.steps import Missing
 

@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from onnxmill.answers.base import Item, Page
-from onnxmill.answers.batches import Batch, BatchReport
-from onnxmill.answers.jobs import FINAL_STATES, Job, State
-from onnxmill.answers.lineage import Lineage
 from onnxmill.client import downloads
 from onnxmill.client.connection import Connection
 from onnxmill.client.errors import Cancelled, InvalidRequest, StillRunning
 from onnxmill.client.local_files import digest_of
 from onnxmill.client.sending import JobOptions, Location, Submission, as_list, given
 from onnxmill.client.transfers import TransferProgress
-from onnxmill.errors import Error
+from onnxmill.core.errors import Error
+from onnxmill.core.schemas.base import Item, Page
+from onnxmill.core.schemas.batches import Batch, BatchReport
+from onnxmill.core.schemas.jobs import FINAL_STATES, Job, State
+from onnxmill.core.schemas.lineage import Lineage
 from onnxmill.pipeline.document import PipelineLike
 
 LONG_POLL_SECONDS = 30

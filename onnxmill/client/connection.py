@@ -12,8 +12,8 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from onnxmill.client.errors import InvalidRequest, Unauthorized, UnexpectedAnswer, Unreachable
-from onnxmill.errors import Error
-from onnxmill.pipeline.options import describe_problems
+from onnxmill.core.errors import Error
+from onnxmill.core.options import describe_problems
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")

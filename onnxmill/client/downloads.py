@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-from onnxmill.answers.batches import Batch
-from onnxmill.answers.jobs import Job
 from onnxmill.client import transfers
 from onnxmill.client.connection import Connection
 from onnxmill.client.errors import UnexpectedAnswer
 from onnxmill.client.local_files import describe
 from onnxmill.client.transfers import TransferProgress
-from onnxmill.errors import WriteFailed
-from onnxmill.files.manifest import ModelFile
+from onnxmill.core.errors import WriteFailed
+from onnxmill.core.manifest import ModelFile
+from onnxmill.core.schemas.batches import Batch
+from onnxmill.core.schemas.jobs import Job
 from onnxmill.files.scratch import scratch_folder
 
 

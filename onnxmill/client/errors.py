@@ -1,6 +1,6 @@
 """The errors that arise on the client's side. Every other one is rebuilt from the service's answer."""
 
-from onnxmill.errors import Error
+from onnxmill.core.errors import Error
 
 
 class InvalidRequest(Error):

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnxmill.client.errors import NoModels
-from onnxmill.errors import InvalidModel, LimitExceeded, SourceNotFound
+from onnxmill.core.errors import InvalidModel, LimitExceeded, SourceNotFound
+from onnxmill.core.manifest import ModelFile, SavedFiles
 from onnxmill.files.companions import is_companion, reaches_sub_folders
-from onnxmill.files.manifest import ModelFile, SavedFiles
 from onnxmill.files.selection import is_selected
 
 

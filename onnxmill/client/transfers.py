@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 import httpx
 
-from onnxmill.answers.base import Answer
 from onnxmill.client.connection import Connection
 from onnxmill.client.errors import InvalidRequest, TransferCorrupted
 from onnxmill.client.local_files import LocalFile
-from onnxmill.files.manifest import ModelFile
+from onnxmill.core.manifest import ModelFile
+from onnxmill.core.schemas.base import Answer
 
 CHUNK_BYTES = 2**20
 # The service answers an upload only once it has passed the file on to its store.

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from onnxmill.errors import InvalidModel
+from onnxmill.core.errors import InvalidModel
 
 _EXPORT = "Export the model to ONNX first"
 _LOOKALIKES = [

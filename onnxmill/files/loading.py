@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from onnxmill.errors import InvalidModel
+from onnxmill.core.errors import InvalidModel
 from onnxmill.files.locations import needed_bytes, open_data_file
 from onnxmill.files.protos import from_proto
 from onnxmill.files.reading import IN_GRAPH_FILE, read_proto

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 import onnx
 
-from onnxmill.errors import InvalidModel
+from onnxmill.core.errors import InvalidModel
 from onnxmill.files.diagnosis import lookalike
 from onnxmill.files.proto_walk import tensors
 from onnxmill.files.reading import IN_GRAPH_FILE

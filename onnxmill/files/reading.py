@@ -9,7 +9,7 @@ import onnx.parser
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
-from onnxmill.errors import InvalidModel, LimitExceeded, SourceNotFound
+from onnxmill.core.errors import InvalidModel, LimitExceeded, SourceNotFound
 from onnxmill.files.diagnosis import not_a_model
 from onnxmill.files.framing import Buffer, Splicer, Truncated, fields
 from onnxmill.files.soundness import TOO_DEEP, check_proto, data_bytes

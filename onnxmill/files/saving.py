@@ -8,9 +8,9 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from onnxmill.errors import Error, WriteFailed
+from onnxmill.core.errors import Error, WriteFailed
+from onnxmill.core.manifest import SavedFiles
 from onnxmill.files.loading import weights_files
-from onnxmill.files.manifest import SavedFiles
 from onnxmill.files.scratch import scratch_folder
 from onnxmill.files.slots import tensor_slots
 from onnxmill.files.stored import DataFile, StoredTensor

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError, Message
 
-from onnxmill.errors import InvalidModel, LimitExceeded
+from onnxmill.core.errors import InvalidModel, LimitExceeded
 from onnxmill.files.proto_walk import attributes, scopes, tensors
 from onnxmill.graph.walk import describe_node, graphs_within, subgraphs
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from onnxmill.errors import InvalidModel, LimitExceeded
+from onnxmill.core.errors import InvalidModel, LimitExceeded
 from onnxmill.files.proto_walk import Scope
 from onnxmill.files.slots import reference
 

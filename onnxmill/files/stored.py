@@ -12,7 +12,7 @@ import numpy.typing as npt
 import onnx
 import onnx_ir as ir
 
-from onnxmill.errors import InvalidModel
+from onnxmill.core.errors import InvalidModel
 
 LARGE_TENSOR_BYTES = 4096
 """Smaller tensors stay in the graph: onnx and onnxruntime read shapes, axes and pads only from there."""

@@ -13,10 +13,10 @@ from typing import BinaryIO
 import onnx
 import onnx_ir as ir
 
-from onnxmill.errors import InvalidPipeline, LimitExceeded, WriteFailed
+from onnxmill.core.errors import InvalidPipeline, LimitExceeded, WriteFailed
+from onnxmill.core.manifest import ModelFile, SavedFiles
 from onnxmill.files.framing import Splicer, field_header
 from onnxmill.files.layout import Layout, WeightsPlan, plan_layout
-from onnxmill.files.manifest import ModelFile, SavedFiles
 from onnxmill.files.protos import to_proto
 from onnxmill.files.reading import MAX_GRAPH_FILE_BYTES, text_format_of
 from onnxmill.files.slots import Slot, reference, substituted

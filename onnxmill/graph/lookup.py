@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from onnxmill.errors import UnknownName, suggest
+from onnxmill.core.errors import UnknownName, suggest
 from onnxmill.graph.walk import defined_values, graphs_within
 from onnxmill.pipeline.steps import Missing
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import onnx
 import onnx_ir as ir
 
-from onnxmill.errors import UnsupportedConversion
+from onnxmill.core.errors import UnsupportedConversion
 from onnxmill.files.soundness import put_in_order
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.walk import default_opset

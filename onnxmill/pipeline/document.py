@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from onnxmill.errors import InvalidPipeline, suggest
-from onnxmill.pipeline.options import Name, Options
+from onnxmill.core.errors import InvalidPipeline, suggest
+from onnxmill.core.options import Name, Options
+from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.pipeline.steps import AnyStep
 from onnxmill.pipeline.text import MAX_BYTES, parse_document
-from onnxmill.verify.options import VerifyOptions
 
 if TYPE_CHECKING:
     import onnx_ir as ir

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from onnxmill.pipeline.options import Integer, Name, Options
+from onnxmill.core.options import Integer, Name, Options
 from onnxmill.rules.spec import PackName, Rule
 
 MAX_RULES = 1000

@@ -6,7 +6,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.reader import ReaderError
 
-from onnxmill.errors import InvalidPipeline, LimitExceeded
+from onnxmill.core.errors import InvalidPipeline, LimitExceeded
 
 MAX_BYTES = 2**20
 MAX_NESTING = 32

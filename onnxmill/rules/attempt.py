@@ -6,7 +6,7 @@ from functools import partial
 
 import onnx_ir as ir
 
-from onnxmill.errors import Error
+from onnxmill.core.errors import Error
 from onnxmill.graph.editor import Editor
 from onnxmill.rules.building.replacing import replace_match
 from onnxmill.rules.compiler import CompiledRule

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from onnxmill.errors import LimitExceeded
+from onnxmill.core.errors import LimitExceeded
 
 MAX_INTEGER_BITS = 128
 MAX_STEPS_AT_ONE_NODE = 250_000

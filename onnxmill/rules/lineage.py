@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import onnx_ir as ir
 
-from onnxmill.errors import LimitExceeded
+from onnxmill.core.errors import LimitExceeded
 from onnxmill.rules.compiler import CompiledRule
 
 MAX_GENERATIONS = 50

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from onnxmill.errors import Error
+from onnxmill.core.errors import Error
 from onnxmill.graph.editor import Editor
 from onnxmill.graph.walk import describe_node
 from onnxmill.rules.attempt import Firing, attempt

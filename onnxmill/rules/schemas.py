@@ -10,7 +10,7 @@ import onnx
 import onnx_ir as ir
 from onnx.defs import OpSchema
 
-from onnxmill.errors import suggest
+from onnxmill.core.errors import suggest
 
 COMMUTATIVE = frozenset(
     {"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"}

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from onnxmill.errors import InvalidPipeline, LimitExceeded, suggest
-from onnxmill.pipeline.options import Integer, Name, Options
+from onnxmill.core.errors import InvalidPipeline, LimitExceeded, suggest
+from onnxmill.core.options import Integer, Name, Options
 
 MAX_DEFINITIONS = 32
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from onnxmill.errors import LimitExceeded
+from onnxmill.core.errors import LimitExceeded
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import defined_values, graphs_within, read_values, subgraphs
 from onnxmill.shapes import standard

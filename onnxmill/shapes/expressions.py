@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal, TypeAlias
 
-from onnxmill.errors import LimitExceeded
+from onnxmill.core.errors import LimitExceeded
 
 MAX_SIZE_CHARACTERS = 200
 """A longer size gives way to a fresh symbol. The other limits bound the work of computing one."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import onnx_ir as ir
 
-from onnxmill.errors import Error
+from onnxmill.core.errors import Error
 from onnxmill.graph.walk import describe_node
 from onnxmill.shapes import ENTRY_POINT_GROUP
 from onnxmill.shapes.call import Call

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from onnxmill.graph.contents import digest, glimpse, is_dense_numbers
+from onnxmill.files.contents import digest, glimpse, is_dense_numbers
 from onnxmill.graph.origin import Origin, mark
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.walk import all_graphs, defined_values, is_used, subgraphs

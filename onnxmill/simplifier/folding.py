@@ -10,7 +10,7 @@ from typing import cast
 
 import onnx_ir as ir
 
-from onnxmill.graph.contents import is_dense_numbers
+from onnxmill.files.contents import is_dense_numbers
 from onnxmill.graph.evaluation import Array, Folder, can_evaluate
 from onnxmill.graph.origin import Origin
 from onnxmill.shapes.facts import MAX_ELEMENTS

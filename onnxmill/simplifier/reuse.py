@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 import onnx_ir as ir
 
-from onnxmill.graph.contents import attribute_key
+from onnxmill.files.contents import attribute_key
 from onnxmill.graph.evaluation import can_evaluate
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.walk import is_used

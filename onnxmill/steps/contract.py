@@ -9,9 +9,9 @@ from typing import Any, Protocol, TypeVar, cast
 
 import onnx_ir as ir
 
-from onnxmill.errors import Error
+from onnxmill.core.errors import Error
+from onnxmill.core.report import StepReport
 from onnxmill.pipeline.steps import StepOptions
-from onnxmill.report import StepReport
 
 OptionsT = TypeVar("OptionsT", bound=StepOptions)
 ReportT = TypeVar("ReportT", bound=StepReport)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import onnx_ir as ir
 from pydantic import BaseModel
 
-from onnxmill.errors import VerificationFailed
+from onnxmill.core.errors import VerificationFailed
+from onnxmill.core.report import StepReport
 from onnxmill.graph.walk import default_opset
 from onnxmill.opsets.conversion import convert
 from onnxmill.pipeline.steps import ConvertOpset, OpsetRange
-from onnxmill.report import StepReport
 from onnxmill.steps.contract import perform
 
 

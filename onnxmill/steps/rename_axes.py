@@ -7,11 +7,11 @@ import onnx_ir as ir
 from onnxmill.axes.annotations import annotated_axes, declared, declared_rank, derived
 from onnxmill.axes.renaming import Renaming
 from onnxmill.axes.selection import Axis, Selector
-from onnxmill.errors import InvalidPipeline, VerificationFailed
+from onnxmill.core.errors import InvalidPipeline, VerificationFailed
+from onnxmill.core.report import StepReport
 from onnxmill.graph.lookup import report_missing, values_by_name
 from onnxmill.graph.walk import required_inputs
 from onnxmill.pipeline.steps import Missing, RenameAxes
-from onnxmill.report import StepReport
 from onnxmill.shapes.analysis import analyze
 from onnxmill.steps.contract import perform
 

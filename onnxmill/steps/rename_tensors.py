@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from onnxmill.errors import NameConflict, VerificationFailed
+from onnxmill.core.errors import NameConflict, VerificationFailed
+from onnxmill.core.report import StepReport
 from onnxmill.graph.lookup import report_missing, values_by_name
 from onnxmill.graph.walk import all_graphs, defined_values
 from onnxmill.pipeline.steps import Missing, RenameTensors
-from onnxmill.report import StepReport
 from onnxmill.steps.contract import perform
 
 _QUANTIZATION_ANNOTATION = "quant_parameter_tensor_names"  # where onnx_ir keeps it in `Value.meta`

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import onnx
 import onnx_ir as ir
 
-from onnxmill.errors import RequirementNotMet, listing, suggest
+from onnxmill.core.errors import RequirementNotMet, listing, suggest
+from onnxmill.core.report import StepReport
 from onnxmill.graph.walk import all_graphs, all_nodes, defined_values, describe_node, operator_name
 from onnxmill.pipeline.steps import Require
-from onnxmill.report import StepReport
 from onnxmill.shapes.analysis import analyze
 from onnxmill.steps.contract import perform
 

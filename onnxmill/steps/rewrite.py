@@ -5,12 +5,12 @@ from typing import Any
 
 import onnx_ir as ir
 
-from onnxmill.errors import NoMatch, VerificationFailed
+from onnxmill.core.errors import NoMatch, VerificationFailed
+from onnxmill.core.report import StepReport
 from onnxmill.graph.editor import Editor
 from onnxmill.graph.origin import origin_of
 from onnxmill.graph.walk import all_nodes, describe_node
 from onnxmill.pipeline.steps import Rewrite
-from onnxmill.report import StepReport
 from onnxmill.rules.catalog import load_pack
 from onnxmill.rules.compiler import CompiledRule, compile_rule
 from onnxmill.rules.outcome import RuleOutcome

@@ -2,10 +2,10 @@
 
 import onnx_ir as ir
 
-from onnxmill.errors import VerificationFailed
+from onnxmill.core.errors import VerificationFailed
+from onnxmill.core.report import StepReport
 from onnxmill.graph.walk import all_nodes, describe_node, is_used
 from onnxmill.pipeline.steps import Simplify
-from onnxmill.report import StepReport
 from onnxmill.simplifier.rounds import MAX_ROUNDS, simplify_model
 from onnxmill.simplifier.workbench import Tally
 from onnxmill.steps.contract import perform

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
-from onnxmill.errors import Error, VerificationFailed
-from onnxmill.verify.evidence import TrialSummary
+from onnxmill.core.errors import Error, VerificationFailed
+from onnxmill.core.evidence import TrialSummary
 from onnxmill.verify.history import Culprit
 
 ErrorT = TypeVar("ErrorT", bound=Error)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
-from onnxmill.verify.evidence import TrialSummary
+from onnxmill.core.evidence import TrialSummary
 from onnxmill.verify.parts import Part
 from onnxmill.verify.protos import attribute_of, bodies
 from onnxmill.verify.runtime import Values

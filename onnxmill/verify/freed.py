@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from onnxmill.core.evidence import TrialSummary
 from onnxmill.verify.comparison import Array, Tolerance, agree, difference
-from onnxmill.verify.evidence import TrialSummary
 from onnxmill.verify.failure import failure
 from onnxmill.verify.history import Leg
 from onnxmill.verify.inputs.given import Given

@@ -5,7 +5,7 @@ onnx's inliner numbers the values that it makes, so the same value would get dif
 
 import onnx
 
-from onnxmill.errors import LimitExceeded
+from onnxmill.core.errors import LimitExceeded
 from onnxmill.files.soundness import MAX_NODES
 from onnxmill.verify.protos import bodies, first_output, nodes_within, opsets_of, rename_graph, tensor_type
 

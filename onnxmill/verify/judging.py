@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxmill.errors import Error
+from onnxmill.core.errors import Error
 from onnxmill.verify.changes import Changes, Nest, Region
 from onnxmill.verify.comparison import Tolerance, agree, arrays_in, difference, is_void
 from onnxmill.verify.declarations import false_declaration

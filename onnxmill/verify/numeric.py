@@ -5,12 +5,13 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from onnxmill.errors import NotVerifiable, VerificationFailed
+from onnxmill.core.errors import NotVerifiable, VerificationFailed
+from onnxmill.core.evidence import OutputDifference, Verification
+from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.verify.baseline import Baseline, run_source
 from onnxmill.verify.changes import Changes
 from onnxmill.verify.comparison import Difference, Tolerance, difference, worst
 from onnxmill.verify.declarations import input_sizes
-from onnxmill.verify.evidence import OutputDifference, Verification
 from onnxmill.verify.failure import blamed, failure
 from onnxmill.verify.fingerprints import Digests
 from onnxmill.verify.frames import Frame
@@ -21,7 +22,6 @@ from onnxmill.verify.inputs.given import Given
 from onnxmill.verify.inputs.search import NoTrial, Trial, distinct_sizes
 from onnxmill.verify.judging import Judge
 from onnxmill.verify.memory import spare_bytes
-from onnxmill.verify.options import VerifyOptions
 from onnxmill.verify.protos import names_within
 from onnxmill.verify.randomness import draws_random, seed_random_nodes
 from onnxmill.verify.runtime import RunFailed, Session

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import onnx
 
-from onnxmill.errors import listing
+from onnxmill.core.errors import listing
 from onnxmill.verify import checker
 from onnxmill.verify.failure import failure
 from onnxmill.verify.history import Leg

@@ -4,10 +4,10 @@ import time
 from pathlib import Path
 from typing import get_args
 
-from onnxmill.errors import NotVerifiable
-from onnxmill.verify.evidence import Verification
+from onnxmill.core.errors import NotVerifiable
+from onnxmill.core.evidence import Verification
+from onnxmill.core.verify_options import Level, VerifyOptions
 from onnxmill.verify.history import History
-from onnxmill.verify.options import Level, VerifyOptions
 from onnxmill.verify.snapshot import Snapshot
 from onnxmill.verify.structure import aligned, check_structure
 

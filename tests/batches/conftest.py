@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from service.access.keys import create_key
+from onnxmill_service.access.keys import create_key
 
 
 @pytest.fixture

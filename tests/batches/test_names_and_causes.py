@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnxmill.answers.batches import BatchRow
-from onnxmill.answers.jobs import JobError
-from service.batches.causes import group_failures
-from service.batches.destinations import Destination, Naming
-from service.batches.reports import as_csv
-from service.batches.selection import Selection
-from service.errors import InvalidRequest
-from service.stores.uris import Uri
+from onnxmill.core.schemas.batches import BatchRow
+from onnxmill.core.schemas.jobs import JobError
+from onnxmill_service.batches.causes import group_failures
+from onnxmill_service.batches.destinations import Destination, Naming
+from onnxmill_service.batches.reports import as_csv
+from onnxmill_service.batches.selection import Selection
+from onnxmill_service.errors import InvalidRequest
+from onnxmill_service.stores.uris import Uri
 
 PATHS = ["top.onnx", "bert/onnx/Model.ONNX", "bert/onnx/model_q4.onnx", "bert/model.onnx.data", "old/x.pb"]
 

@@ -8,25 +8,25 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import event, select, update
 
-from onnxmill.errors import Error, LimitExceeded
-from service.access.callers import Permissions
-from service.access.keys import ADMIN
-from service.batches import listing, planning
-from service.batches.accepting import submit_batch
-from service.batches.control import cancel_batch
-from service.batches.planning import Planner
-from service.batches.queries import get_batch
-from service.batches.reports import build_report
-from service.batches.schemas import BatchRequest
-from service.batches.tables import batches
-from service.database.columns import Now
-from service.errors import QueueFull
-from service.jobs.accepting import submit
-from service.jobs.claiming import Claimer
-from service.jobs.endings import end_jobs
-from service.jobs.schemas import JobRequest
-from service.jobs.tables import jobs
-from service.stores.folder import FolderStore, translated_errors
+from onnxmill.core.errors import Error, LimitExceeded
+from onnxmill_service.access.callers import Permissions
+from onnxmill_service.access.keys import ADMIN
+from onnxmill_service.batches import listing, planning
+from onnxmill_service.batches.accepting import submit_batch
+from onnxmill_service.batches.control import cancel_batch
+from onnxmill_service.batches.planning import Planner
+from onnxmill_service.batches.queries import get_batch
+from onnxmill_service.batches.reports import build_report
+from onnxmill_service.batches.schemas import BatchRequest
+from onnxmill_service.batches.tables import batches
+from onnxmill_service.database.columns import Now
+from onnxmill_service.errors import QueueFull
+from onnxmill_service.jobs.accepting import submit
+from onnxmill_service.jobs.claiming import Claimer
+from onnxmill_service.jobs.endings import end_jobs
+from onnxmill_service.jobs.schemas import JobRequest
+from onnxmill_service.jobs.tables import jobs
+from onnxmill_service.stores.folder import FolderStore, translated_errors
 from tests.batches.support import TO_17
 
 NAMES = sorted(f"{folder}/{number}.onnx" for folder in ("a", "a b", "c") for number in range(4))

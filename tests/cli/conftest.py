@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pytest
 
-from service.cli.demo.tour import write_example
-from service.cli.main import run
+from onnxmill_cli.demo.tour import write_example
+from onnxmill_cli.main import run
 
 
 class Ended(NamedTuple):

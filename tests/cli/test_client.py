@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import onnxmill
-from onnxmill.errors import UnknownName
+from onnxmill.core.errors import UnknownName
 from tests.cli.relay import first_of_each, relay
 from tests.support.job_models import INFER, endless, relu, with_weights
 from tests.support.models import assert_same_outputs, floats, write

@@ -13,7 +13,7 @@ import pytest
 import typer
 
 from onnxmill.pipeline.text import parse_document
-from service.cli.main import app
+from onnxmill_cli.main import app
 from tests.support.deployments import ONNXMILL
 from tests.support.job_models import relu
 from tests.support.models import write
@@ -30,7 +30,7 @@ def test_help_has_an_example(cli, command):
 def test_help_loads_no_engine():
     program = f"""
 import sys
-from service.cli.main import run
+from onnxmill_cli.main import run
 assert not any(run([*command, "--help"]) for command in [[], *([name] for name in {COMMANDS})])
 print(*sys.modules, file=sys.stderr)"""
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stderr.split()

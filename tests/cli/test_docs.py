@@ -18,7 +18,7 @@ from markdown_it import MarkdownIt
 
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.text import parse_document
-from service.cli.main import app
+from onnxmill_cli.main import app
 from tests.support.models import parse, write
 
 ROOT = Path(__file__).parents[2]

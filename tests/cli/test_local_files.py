@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import onnxmill
-from onnxmill.summary import summarize
+from onnxmill.files.summary import summarize
 from tests.support.job_models import with_weights
 from tests.support.models import assert_same_outputs, op_types, parse, run_model, shape_of, write
 
@@ -60,7 +60,7 @@ def test_run_shows_the_findings_of_the_other_steps(cli):
 
 
 def test_what_a_plug_in_prints_stays_out_of_the_json(cli, monkeypatch):
-    monkeypatch.setattr("onnxmill.runner.summarize", lambda *given: print("chatter") or summarize(*given))
+    monkeypatch.setattr("onnxmill.pipeline.runner.summarize", lambda *given: print("chatter") or summarize(*given))
     ended = cli("infer activity.onnx -o out.onnx --json")
     assert ended.json["verification"]["level"] == "numeric" and "chatter" in ended.err
 

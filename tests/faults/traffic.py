@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import botocore.exceptions
 import httpx
 
-from onnxmill.answers.jobs import FINAL_STATES
+from onnxmill.core.schemas.jobs import FINAL_STATES
 from tests.faults.marked_models import SEVERAL_PARTS, SMALL, flaw_in, marked_model
 
 IN_FLIGHT = 4

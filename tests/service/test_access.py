@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx_ir as ir
 import pytest
 
-from service.access.keys import create_key
+from onnxmill_service.access.keys import create_key
 from tests.support.deployments import unique
 from tests.support.job_models import relu, with_weights
 

@@ -10,8 +10,8 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from service.api.jobs import EXAMPLES
-from service.jobs.schemas import JobRequest
+from onnxmill_service.api.jobs import EXAMPLES
+from onnxmill_service.jobs.schemas import JobRequest
 from tests.support.job_models import INFER, relu
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]

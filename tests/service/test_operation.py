@@ -6,12 +6,12 @@ import onnx_ir as ir
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from service.database.schema import open_database
-from service.errors import InvalidSettings, Unavailable
-from service.pruning import prune
-from service.settings import Settings, load_settings
-from service.stores.registry import SOURCES
-from service.stores.s3 import S3Store
+from onnxmill_service.database.schema import open_database
+from onnxmill_service.errors import InvalidSettings, Unavailable
+from onnxmill_service.pruning import prune
+from onnxmill_service.settings import Settings, load_settings
+from onnxmill_service.stores.registry import SOURCES
+from onnxmill_service.stores.s3 import S3Store
 from tests.support.job_models import INFER, relu
 from tests.support.servers import ROOT
 

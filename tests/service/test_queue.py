@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select, true, update
 
-from onnxmill.errors import InvalidModel
+from onnxmill.core.errors import InvalidModel
 from onnxmill.pipeline.document import Pipeline
-from service.access.callers import Permissions
-from service.access.keys import ADMIN
-from service.database.columns import Now
-from service.errors import Unavailable
-from service.jobs import accepting, leases
-from service.jobs.claiming import Claimer
-from service.jobs.endings import cancel_jobs, end_jobs
-from service.jobs.schemas import JobOptions, JobRequest
-from service.jobs.tables import jobs
-from service.stores.uris import Uri
+from onnxmill_service.access.callers import Permissions
+from onnxmill_service.access.keys import ADMIN
+from onnxmill_service.database.columns import Now
+from onnxmill_service.errors import Unavailable
+from onnxmill_service.jobs import accepting, leases
+from onnxmill_service.jobs.claiming import Claimer
+from onnxmill_service.jobs.endings import cancel_jobs, end_jobs
+from onnxmill_service.jobs.schemas import JobOptions, JobRequest
+from onnxmill_service.jobs.tables import jobs
+from onnxmill_service.stores.uris import Uri
 
 
 def in_transaction(service, function, *arguments):

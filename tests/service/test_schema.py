@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import inspect
 
-from service.database.connections import Database
-from service.database.schema import declared_tables, migrate, open_database
-from service.errors import InvalidSettings
-from service.settings import Settings
+from onnxmill_service.database.connections import Database
+from onnxmill_service.database.schema import declared_tables, migrate, open_database
+from onnxmill_service.errors import InvalidSettings
+from onnxmill_service.settings import Settings
 from tests.support.deployments import Deployment
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from service.errors import SourceChanged, StoreRefused, Unavailable
-from service.stores.contract import ConditionFailed, Content
-from service.stores.folder import FolderStore
-from service.stores.parts import PART_BYTES
-from service.stores.s3 import S3Store
-from service.stores.uris import Uri
+from onnxmill_service.errors import SourceChanged, StoreRefused, Unavailable
+from onnxmill_service.stores.contract import ConditionFailed, Content
+from onnxmill_service.stores.folder import FolderStore
+from onnxmill_service.stores.parts import PART_BYTES
+from onnxmill_service.stores.s3 import S3Store
+from onnxmill_service.stores.uris import Uri
 from tests.support.servers import HOST, clean_environment, free_port
 
 SMALL = b"small"

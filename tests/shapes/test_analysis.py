@@ -5,7 +5,7 @@ import onnx_ir as ir
 import pytest
 
 import onnxmill
-from onnxmill.errors import LimitExceeded
+from onnxmill.core.errors import LimitExceeded
 from onnxmill.graph.editor import Editor
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.walk import all_graphs, defined_values

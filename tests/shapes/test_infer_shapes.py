@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 import onnxmill
-from onnxmill.errors import ShapeConflict
+from onnxmill.core.errors import ShapeConflict
 from onnxmill.files.protos import to_proto
 from tests.shapes.claims import all_values, exposing_all, false_claims
 from tests.support.models import assert_valid, parse, shape_of

@@ -5,7 +5,7 @@ import onnx_ir as ir
 import pytest
 
 import onnxmill
-from onnxmill.difference import Difference, diff_models
+from onnxmill.inspection.difference import Difference, diff_models
 from tests.support.models import parse, write
 from tests.support.zoo import zoo_path
 

@@ -10,11 +10,11 @@ import httpx
 import onnx_ir as ir
 import sqlalchemy
 
-from onnxmill.answers.jobs import FINAL_STATES
-from service.database.connections import Database
+from onnxmill.core.schemas.jobs import FINAL_STATES
+from onnxmill_service.database.connections import Database
 from tests.support.servers import HOST, Process, answers, clean_environment, free_port
 
-ONNXMILL = [sys.executable, "-P", "-m", "service.cli"]
+ONNXMILL = [sys.executable, "-P", "-m", "onnxmill_cli"]
 
 
 def unique(name="model.onnx"):

@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from service.broker import Broker
-from service.context import Service, prepare
-from service.database.connections import Database
-from service.settings import Settings
+from onnxmill_service.broker import Broker
+from onnxmill_service.context import Service, prepare
+from onnxmill_service.database.connections import Database
+from onnxmill_service.settings import Settings
 from tests.support.deployments import Deployment
 from tests.support.servers import Postgres, Redis, S3Server, clean_environment
 

@@ -4,16 +4,16 @@ from ipaddress import ip_address
 import pytest
 from sqlalchemy import select, update
 
-from service.callbacks import outbox
-from service.callbacks.addresses import is_allowed
-from service.callbacks.tables import callbacks
-from service.context import Service
-from service.database.columns import Now
-from service.errors import Forbidden
-from service.settings import Settings
+from onnxmill_service.callbacks import outbox
+from onnxmill_service.callbacks.addresses import is_allowed
+from onnxmill_service.callbacks.tables import callbacks
+from onnxmill_service.context import Service
+from onnxmill_service.database.columns import Now
+from onnxmill_service.errors import Forbidden
+from onnxmill_service.settings import Settings
+from onnxmill_workers.callbacks import CallbackSender
 from tests.support.servers import HOST, eventually
 from tests.triggers.support import CALLBACK_SETTINGS, SIGNING_SECRET, serving
-from workers.callbacks import CallbackSender
 
 PRIVATE = (
     "127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.64.0.1 224.0.0.1 255.255.255.255 "

@@ -8,11 +8,11 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import update
 
-from service.api.app import create_app
-from service.context import Service
-from service.database.columns import Now
-from service.settings import Settings
-from service.triggers.tables import deliveries
+from onnxmill_service.api.app import create_app
+from onnxmill_service.context import Service
+from onnxmill_service.database.columns import Now
+from onnxmill_service.settings import Settings
+from onnxmill_service.triggers.tables import deliveries
 from tests.support.models import DATA
 
 KEY = "an-admin-key-for-these-tests"
@@ -108,7 +108,9 @@ SAMPLES = {
 @pytest.fixture
 def at_the_samples_time(monkeypatch):
     signed_at = int(sample("mlflow-version-created")[1]["X-MLflow-Timestamp"])
-    monkeypatch.setattr("service.triggers.providers.mlflow.time", type("Clock", (), {"time": lambda: signed_at}))
+    monkeypatch.setattr(
+        "onnxmill_service.triggers.providers.mlflow.time", type("Clock", (), {"time": lambda: signed_at})
+    )
 
 
 def test_every_sample_has_an_expectation():
@@ -150,7 +152,7 @@ def test_a_signed_delivery_cannot_be_altered_or_replayed_later(hooks, at_the_sam
     body, headers = sample("mlflow-version-created")
     assert hooks.post(body.replace(b"fraud", b"other"), headers).status_code == 401
     later = int(headers["X-MLflow-Timestamp"]) + 301
-    monkeypatch.setattr("service.triggers.providers.mlflow.time", type("Clock", (), {"time": lambda: later}))
+    monkeypatch.setattr("onnxmill_service.triggers.providers.mlflow.time", type("Clock", (), {"time": lambda: later}))
     assert hooks.post(body, headers).status_code == 401
 
 

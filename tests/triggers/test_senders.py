@@ -7,13 +7,13 @@ import onnx_ir as ir
 import pytest
 from sqlalchemy import select
 
-from service.provenance.tables import provenance
+from onnxmill_service.provenance.tables import provenance
+from onnxmill_workers import archives
 from tests.support.deployments import Deployment, unique
 from tests.support.job_models import INFER, relu, with_weights
 from tests.support.models import floats, run_model
 from tests.support.servers import HOST, S3Server, eventually, free_port
 from tests.triggers.support import CALLBACK_SETTINGS, Hub, Mlflow, serving
-from workers import archives
 
 SECRET = "the-senders-secret"
 RELU = ir.to_proto(relu()).SerializeToString()

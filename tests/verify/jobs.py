@@ -5,8 +5,8 @@ import onnx.parser
 import pytest
 
 import onnxmill
+from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.verify.history import History
-from onnxmill.verify.options import VerifyOptions
 from onnxmill.verify.verifier import verify
 
 INFER = {"type": "infer_shapes"}

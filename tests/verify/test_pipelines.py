@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 import onnxmill
-from onnxmill.report import StepReport
+from onnxmill.core.report import StepReport
 from onnxmill.verify.history import History
 from onnxmill.verify.verifier import verify
 from tests.support.models import DATA, case, write

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from onnxmill import Pipeline
-from service.web.submitting import STARTERS
+from onnxmill_service.web.submitting import STARTERS
 from tests.support.deployments import unique
 from tests.support.job_models import INFER, endless, relu, with_weights
 from tests.support.models import floats, parse, run_model

@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from onnxmill.errors import InvalidPipeline
+from onnxmill.core.errors import InvalidPipeline
 from onnxmill.graph.dtypes import dtype_name
 from onnxmill.graph.editor import Builder
 from onnxmill.rules.evaluating.context import Context

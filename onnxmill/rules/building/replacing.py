@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from onnxmill.errors import Error, InvalidPipeline, VerificationFailed
+from onnxmill.core.errors import Error, InvalidPipeline, VerificationFailed
 from onnxmill.graph.dtypes import dtype_name
 from onnxmill.graph.editor import Builder, Editor
 from onnxmill.graph.origin import Origin, mark, origin_of

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxmill.errors import LimitExceeded
+from onnxmill.core.errors import LimitExceeded
 from onnxmill.rules.budget import Budget, check_integer_bits
 from onnxmill.rules.evaluating.values import Array, Undecided, as_array, is_number, is_symbolic, plain, show, widened
 

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from onnxmill.errors import suggest
+from onnxmill.core.errors import suggest
 from onnxmill.graph.dtypes import DTYPES_BY_NAME, dtype_name
 from onnxmill.graph.walk import operator_name
 from onnxmill.rules.budget import Budget

@@ -4,7 +4,7 @@ import ast
 import inspect
 from collections.abc import Iterable, Mapping
 
-from onnxmill.errors import suggest
+from onnxmill.core.errors import suggest
 from onnxmill.rules.evaluating.arithmetic import OPERATIONS
 from onnxmill.rules.evaluating.functions import FUNCTIONS
 from onnxmill.rules.reading.syntax import MAX_NESTING, Source, dotted_name

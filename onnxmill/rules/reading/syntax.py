@@ -4,7 +4,7 @@ import ast
 import re
 from dataclasses import dataclass
 
-from onnxmill.errors import InvalidPipeline, LimitExceeded
+from onnxmill.core.errors import InvalidPipeline, LimitExceeded
 from onnxmill.rules.budget import MAX_INTEGER_BITS
 
 MAX_CHARACTERS = 4000

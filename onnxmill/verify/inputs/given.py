@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxmill.errors import InvalidPipeline, LimitExceeded, UnknownName, listing, suggest
+from onnxmill.core.errors import InvalidPipeline, LimitExceeded, UnknownName, listing, suggest
+from onnxmill.core.verify_options import InputOptions, VerifyOptions
 from onnxmill.verify.comparison import Array, is_float
 from onnxmill.verify.history import Leg
 from onnxmill.verify.inputs.layout import Layout
-from onnxmill.verify.options import InputOptions, VerifyOptions
 from onnxmill.verify.protos import declared_dims, required_inputs
 from onnxmill.verify.snapshot import Snapshot
 

@@ -10,9 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from onnxmill.errors import InvalidPipeline, LimitExceeded, listing
+from onnxmill.core.errors import InvalidPipeline, LimitExceeded, listing
+from onnxmill.core.evidence import TrialSummary
 from onnxmill.verify.comparison import Tolerance, agree, arrays_in, has_nan, is_float, is_void
-from onnxmill.verify.evidence import TrialSummary
 from onnxmill.verify.failure import describe_trial
 from onnxmill.verify.inputs.drawing import Draw, Style
 from onnxmill.verify.inputs.given import Given, Sample, between, converted, literal, sizes_given

@@ -1,0 +1,3 @@
+from onnxmill_cli.main import main
+
+main()

@@ -1,0 +1,100 @@
+"""A run's report: what each step did, how the model changed, and the evidence that it is still right."""
+
+from collections.abc import Mapping
+
+from rich.console import RenderableType
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from onnxmill.core.errors import listing
+from onnxmill.core.evidence import Verification
+from onnxmill.core.report import ModelSummary, Report, StepReport, TensorSummary
+from onnxmill_cli.terminal import fields, lines, numbers, paragraph, table, text, whole
+from onnxmill_cli.views.parts import first_few
+from onnxmill_service.wording.findings import findings
+from onnxmill_service.wording.phrases import count, duration, opsets, signature
+
+MOST_FINDINGS = 12
+MOST_TENSORS = 12
+LEVEL_STYLES = {"numeric": "green", "regional": "green", "structure": "yellow", "none": "yellow"}
+
+
+def report_blocks(report: Report) -> list[RenderableType | None]:
+    before, after = report.before, report.after
+    outcome = [
+        ("Opset", _change(opsets(before), opsets(after))),
+        *totals(before, after),
+        ("Inputs", _tensor_changes(before.inputs, after.inputs)),
+        ("Outputs", _tensor_changes(before.outputs, after.outputs)),
+        ("Verified", _evidence(report.verification)),
+    ]
+    return [_steps(report.steps) if report.steps else None, fields(outcome)]
+
+
+def _steps(steps: list[StepReport]) -> Table:
+    rows = [(step.type, duration(step.seconds), _findings(step)) for step in steps]
+    return table([whole(style="bold"), numbers(style="dim"), ""], rows)
+
+
+def _findings(step: StepReport) -> Text:
+    found = first_few([text(finding) for finding in findings(step)], MOST_FINDINGS)
+    return lines(found + _warnings(step.warnings))
+
+
+def _warnings(warnings: list[str]) -> list[Text]:
+    return first_few([text(("warning: ", "yellow"), warning) for warning in warnings], MOST_FINDINGS)
+
+
+def totals(before: ModelSummary, after: ModelSummary) -> list[tuple[str, Text]]:
+    return [
+        ("Size", _change(decimal(before.bytes), decimal(after.bytes))),
+        ("Nodes", _change(f"{before.nodes:,}", f"{after.nodes:,}")),
+        ("Operators", _operator_changes(before.operators, after.operators)),
+    ]
+
+
+def _change(before: str, after: str) -> Text:
+    return text(before) if before == after else text(f"{before} -> ", (after, "bold"))
+
+
+def _operator_changes(before: Mapping[str, int], after: Mapping[str, int]) -> Text:
+    gains = {name: after.get(name, 0) - before.get(name, 0) for name in sorted({*before, *after})}
+    largest_first = sorted((name for name in gains if gains[name]), key=lambda name: -abs(gains[name]))
+    return text(listing(f"{gains[name]:+,} {name}" for name in largest_first))
+
+
+def _tensor_changes(before: list[TensorSummary], after: list[TensorSummary]) -> Text:
+    if before == after:
+        return text(("unchanged", "dim"))
+    removed, added = [old for old in before if old not in after], [new for new in after if new not in before]
+    if not (removed or added):
+        return text(f"reordered: {listing(tensor.name for tensor in after)}")
+    return lines(_marked("-", "red", removed) + _marked("+", "green", added))
+
+
+def _marked(mark: str, style: str, tensors: list[TensorSummary]) -> list[Text]:
+    return first_few([text((f"{mark} {each.name}", style), "  ", signature(each)) for each in tensors], MOST_TENSORS)
+
+
+def level(name: str) -> Text:
+    return text((name, f"bold {LEVEL_STYLES[name]}"))
+
+
+def _evidence(verification: Verification) -> Text:
+    heading = level(verification.level)
+    if verification.trials:
+        heading += text(f": both models ran on {count(len(verification.trials), 'set')} of inputs")
+    found = [heading, paragraph(verification.reason or ""), text(_agreement(verification))]
+    return lines([line for line in found if line] + _warnings(verification.warnings))
+
+
+def _agreement(verification: Verification) -> str:
+    if not verification.trials:
+        return ""
+    regions = f"{count(verification.regions, 'changed region')} checked; " if verification.regions else ""
+    if not verification.differences:
+        return f"{regions}the outputs are identical"
+    sizes = [difference.absolute for difference in verification.differences if difference.absolute is not None]
+    is_measured = len(sizes) == len(verification.differences)
+    return f"{regions}the outputs differ" + (f" by at most {max(sizes):.2g}" if is_measured else "")

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, options, reports, claims and the API's schemas. Importing it loads no engine."""

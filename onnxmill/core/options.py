@@ -1,0 +1,53 @@
+"""The base of every part of a pipeline document: strict about keys, with errors that people can act on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from onnxmill.core.errors import InvalidPipeline, LimitExceeded, suggest
+
+
+def _refuse_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+Integer = Annotated[int, Field(ge=-(2**63), lt=2**63), BeforeValidator(_refuse_boolean)]
+Name = Annotated[str, Field(min_length=1, max_length=4096)]
+
+
+class Options(BaseModel):
+    # Exporters name tensors "123", which YAML reads as a number.
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, fields: object) -> object:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in fields if isinstance(fields, Mapping) else ():
+            if key not in known:
+                hint = suggest(str(key), known) or f" The keys are: {', '.join(known)}."
+                raise ValueError(f"unknown key {key!r}.{hint}")
+        return fields
+
+    @classmethod
+    def parse(cls, fields: object) -> Self:
+        """Validate `fields`, raising `invalid_pipeline` or `limit_exceeded`."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            problems = error.errors()
+            kind = LimitExceeded if any(problem["type"] == "too_long" for problem in problems) else InvalidPipeline
+            raise kind(describe_problems(problems)) from None
+
+
+def describe_problems(problems: Sequence[Mapping[str, Any]]) -> str:
+    """Turn pydantic's errors into lines such as `steps[2].convert_opset.opset: Field required`."""
+    lines = []
+    for problem in problems[:10]:
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
+        message = problem["msg"].removeprefix("Value error, ")
+        lines.append(f"{place}: {message}" if place else message)
+    return "\n".join(lines)

@@ -1,0 +1,85 @@
+"""A job as callers see it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from onnxmill.core.manifest import ModelFile
+from onnxmill.core.report import Report
+from onnxmill.core.schemas.base import Answer
+
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+FINAL_STATES = ("succeeded", "failed", "cancelled")
+Queue = Literal["default", "large"]
+Stage = Literal["fetch", "load", "transform", "save", "verify", "publish"]
+
+
+class Progress(Answer):
+    stage: Stage | Literal["waiting"]
+    step: int | None = None
+    """The index of the pipeline's step, during `transform`."""
+    message: str | None = None
+    """Why the job waits, if it was put back in the queue."""
+
+
+class Span(Answer):
+    stage: Stage
+    step: int | None
+    started_at: datetime
+    seconds: float
+
+
+class JobError(Answer):
+    code: str
+    message: str
+    step: str | None = None
+    """The type of the step at fault, if one is."""
+    details: dict[str, Any] = {}
+
+
+class JobResult(Answer):
+    uri: str
+    digest: str
+    """Covers the graph file and all its weights files."""
+    source_digest: str
+    files: list[ModelFile]
+    """The graph file, then the weights files, then those that were copied along."""
+    cached: bool
+    same_bytes: bool | None
+    """For a replay, whether the result is the original's, byte for byte."""
+    report: Report
+
+
+class Job(Answer):
+    id: str
+    state: State
+    attempt: int
+    """How many times a worker has taken the job."""
+    progress: Progress | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    source: str
+    source_version_id: str | None
+    destination: str
+    pipeline: dict[str, Any]
+    pipeline_name: str | None
+    """The saved pipeline and its version, such as `edge@3`, if the request named one."""
+    overwrite: bool
+    cache: bool
+    labels: dict[str, str]
+    timeout_seconds: float | None
+    copy_globs: list[str] = Field(alias="copy")
+    callback_url: str | None
+    wait_for_weights_seconds: float
+    batch_id: str | None
+    replay_of: str | None
+    """The id of the job that this one replays."""
+    submitted_by: str
+    """The name of the key that sent the job."""
+    queue: Queue
+    timeline: list[Span]
+    """The stages of the latest attempt."""
+    result: JobResult | None
+    error: JobError | None

@@ -1,0 +1,37 @@
+"""Where a model came from, and what was made from it."""
+
+from datetime import datetime
+from typing import Any
+
+from onnxmill.core.schemas.base import Answer
+from onnxmill.core.verify_options import Level
+
+
+class Derivation(Answer):
+    """One job, which made one model from another."""
+
+    depth: int
+    """1 for a job that read or made the model that was asked about, 2 for a job next to that one, and so on."""
+    job_id: str
+    source_uri: str
+    source_digest: str
+    result_uri: str
+    result_digest: str
+    pipeline: dict[str, Any]
+    pipeline_name: str | None
+    level: Level
+    """The level that verification reached."""
+    cached: bool
+    tools: dict[str, str]
+    submitted_by: str
+    finished_at: datetime
+
+
+class Lineage(Answer):
+    digest: str
+    ancestors: list[Derivation]
+    """The jobs that led to the model: the nearest first, and among those the oldest."""
+    descendants: list[Derivation]
+    """The jobs that started from it, in the same order."""
+    truncated: bool
+    """Whether jobs were left out for their number."""

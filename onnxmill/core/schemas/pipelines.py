@@ -1,0 +1,18 @@
+"""A saved pipeline, as callers see it."""
+
+from datetime import datetime
+from typing import Any
+
+from onnxmill.core.schemas.base import Answer
+
+
+class SavedPipeline(Answer):
+    """One version, which never changes."""
+
+    name: str
+    version: int
+    pipeline: dict[str, Any]
+    digest: str
+    saved_by: str
+    """The name of the key that saved this version."""
+    saved_at: datetime

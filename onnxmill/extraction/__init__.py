@@ -1,1 +1,0 @@
-"""Cuts a sub-graph out of a model."""

@@ -1,0 +1,107 @@
+"""Works out all that follows from giving some input axes a size, and writes it."""
+
+import contextlib
+from collections.abc import Mapping
+
+import onnx_ir as ir
+
+from onnxmill.axes.annotations import (
+    Declared,
+    annotated_axes,
+    declared,
+    derived,
+    input_symbols,
+    read_as_formula,
+    redeclare,
+)
+from onnxmill.axes.selection import Axis
+from onnxmill.core.errors import InvalidPipeline, ShapeConflict, listing
+from onnxmill.graph.walk import describe_node
+from onnxmill.shapes.analysis import Analysis, analyze
+from onnxmill.shapes.sizes import Expr, evaluate, format_size, parse_size, substitute, symbol, symbols_of
+
+
+def settle(model: ir.Model, before: Analysis, wishes: Mapping[str, int]) -> tuple[dict[str, int], Analysis]:
+    """Return the size of every input axis that the wishes decide, and the facts that then hold.
+
+    A wish may also name the size of an output or an inner value, if the inputs decide it.
+    """
+    inner = {name: _place_of(model, name) for name in wishes if name not in before.input_axes}
+    sizes = {name: size for name, size in wishes.items() if name not in inner}
+    for name, axis in inner.items():
+        if isinstance(size := derived(before, axis), Expr) and size.name in before.input_axes:
+            sizes.setdefault(size.name or "", wishes[name])
+    while True:
+        facts = analyze(model, sizes=sizes)
+        _check_consistent(before, facts, sizes)
+        if not (implied := _implied_sizes(facts, sizes)):
+            break
+        sizes |= implied
+    for name, axis in inner.items():
+        _check_follows(facts, name, axis, wishes[name])
+    return sizes, facts
+
+
+def _place_of(model: ir.Model, name: str) -> Axis:
+    for axis in annotated_axes(model):
+        if declared(axis) == name:
+            return axis
+    raise InvalidPipeline(f"{name!r} is no axis of an input, and stands only inside expressions. Fix the inputs' axes.")
+
+
+def _implied_sizes(facts: Analysis, sizes: Mapping[str, int]) -> dict[str, int]:
+    """Return the other input axes that the graph now decides or, failing that, whose names are formulas that do."""
+    open_axes = [name for name in facts.input_axes if name not in sizes]
+    by_graph = {name: size for name in open_axes if isinstance(size := facts.resolve(symbol(name)), int)}
+    formulas = {name: read_as_formula(name, facts.input_axes) for name in open_axes}
+    by_name = {name: value for name, formula in formulas.items() if (value := evaluate(formula, sizes)) is not None}
+    return {name: size for name, size in (by_graph or by_name).items() if size >= 0} if sizes else {}
+
+
+def _check_consistent(before: Analysis, facts: Analysis, sizes: Mapping[str, int]) -> None:
+    already = {demand.node for demand in before.contradictions}
+    for demand in facts.contradictions:
+        if demand.node not in already:
+            rules = [f"{rule.left} = {rule.right}" for rule in before.equalities if rule.node is demand.node]
+            raise ShapeConflict(
+                f"With {listing(f'{name} = {size}' for name, size in sizes.items())}, the {describe_node(demand.node)} "
+                f"would need {demand.left} to match {demand.right}{f' (it needs {listing(rules)})' if rules else ''}. "
+                "Give sizes that fit together, or leave out those that follow from the others."
+            )
+
+
+def _check_follows(facts: Analysis, name: str, axis: Axis, wish: int) -> None:
+    size = derived(facts, axis)
+    if isinstance(size, int) and size != wish:
+        raise ShapeConflict(f"{name!r} ({axis}) comes to {size} with these sizes, not {wish}. Leave it out.")
+    if isinstance(size, Expr) and facts.is_resolved(size):
+        raise InvalidPipeline(f"{name!r} ({axis}) is {size}. Fix {listing(sorted(symbols_of(size)))} instead.")
+    if not isinstance(size, int):
+        raise InvalidPipeline(
+            f"No input's size decides {name!r} ({axis}): it depends on the data, or on an unknown operator. "
+            "To fix it, first extract the part of the model that takes it as an input."
+        )
+
+
+def write_sizes(model: ir.Model, facts: Analysis, sizes: Mapping[str, int]) -> bool:
+    """Returns whether any annotation changed."""
+    symbols = input_symbols(facts)
+    open_axes = facts.input_axes.keys() - sizes.keys()
+
+    def new_size(axis: Axis) -> Declared:
+        old = declared(axis)
+        if axis in symbols:
+            return sizes.get(symbols[axis], old)
+        if isinstance(known := derived(facts, axis), int):
+            return known
+        with contextlib.suppress(ZeroDivisionError):
+            size = None if old is None else parse_size(old, facts.input_axes)
+            if size is None or symbols_of(size).isdisjoint(sizes):
+                return old
+            return format_size(substitute(size, sizes), open_axes)
+        return None
+
+    for value in model.graph.outputs:
+        if value.shape is None and sizes:
+            facts.annotate(value)
+    return redeclare(model, new_size)

@@ -1,0 +1,96 @@
+"""Infers a model whose inputs were just freed, repairing each node before the shape engine comes to it."""
+
+from collections.abc import Mapping
+
+import onnx_ir as ir
+
+from onnxmill.axes.annotations import Declared, declared, derived, redeclare
+from onnxmill.axes.selection import Axis
+from onnxmill.core.errors import ShapeConflict, listing
+from onnxmill.graph.editor import Editor
+from onnxmill.graph.origin import Origin, mark
+from onnxmill.graph.pruning import remove_unused
+from onnxmill.graph.walk import describe_node, read_values
+from onnxmill.shapes.analysis import Analysis, analyze
+from onnxmill.shapes.sizes import format_size
+from onnxmill.steps.free_axes.freed import FreedSizes, Unrepairable
+from onnxmill.steps.free_axes.repairs import REPAIRS, Repair
+
+
+class Freeing:
+    def __init__(self, model: ir.Model, old_sizes: Mapping[str, int]) -> None:
+        self._model = model
+        self._old_sizes = old_sizes
+        self._editor = Editor(model)
+        self._freed: FreedSizes | None = None
+        self._replaced: list[tuple[ir.Node, int, ir.Value | None]] = []
+        self.repaired: list[ir.Node] = []
+
+    def run(self) -> None:
+        """Repair the model and its annotations; or raise, having taken every repair back."""
+        try:
+            facts = analyze(self._model, trust_annotations=False, before_node=self._repair)
+            self._check_still_free(facts)
+        except ShapeConflict:
+            self._undo()
+            raise
+        remove_unused(value for _, _, value in self._replaced if value is not None)
+        self._annotate(facts)
+
+    def _repair(self, facts: Analysis, node: ir.Node) -> None:
+        if self._freed is None:
+            self._freed, self._editor.on_new_node = FreedSizes(facts, self._old_sizes), facts.add
+        for value in filter(None, node.inputs):
+            self._freed.note(value)
+        if node.domain or node.op_type not in REPAIRS:
+            return
+        build = self._editor.at(node, Origin(f"repair of {node.op_type}"))
+        repair = Repair(self._freed, build)
+        try:
+            REPAIRS[node.op_type](repair)
+        except Unrepairable as reason:
+            build.abandon()
+            raise self._refusal(node, str(reason)) from None
+        for index, (old, new) in enumerate(zip(node.inputs, repair.inputs, strict=True)):
+            if new is not old:
+                self._replaced.append((node, index, old))
+                node.replace_input_with(index, new)
+                mark(node, build.origin)
+                self.repaired += [] if node in self.repaired[-1:] else [node]
+
+    def _check_still_free(self, facts: Analysis) -> None:
+        freed = FreedSizes(facts, self._old_sizes)
+        for demand in [*facts.contradictions, *facts.equalities]:
+            # Two sizes that both move may be tied, as a mask is to its sequence. One that does not move pins the other.
+            pinned, free = sorted((demand.left, demand.right), key=freed.moves)
+            if freed.moves(free) and (isinstance(pinned, int) or demand in facts.contradictions):
+                raise self._refusal(demand.node, f"it needs {demand.left} to be {demand.right}")
+
+    def _refusal(self, node: ir.Node, reason: str) -> ShapeConflict:
+        return ShapeConflict(
+            f"{listing(map(repr, self._old_sizes))} cannot be made dynamic at the {describe_node(node)}: {reason}. "
+            "Free the axes of every input that shares this size, or export the model again with dynamic axes.",
+            details={"node": node.name or node.outputs[0].name},
+        )
+
+    def _undo(self) -> None:
+        for node, index, old in reversed(self._replaced):
+            new = node.inputs[index]
+            node.replace_input_with(index, old)
+            remove_unused([new] if new is not None else [])
+
+    def _annotate(self, facts: Analysis) -> None:
+        """Downstream of a freed axis, any declared size may be stale: only what the engine derives is kept."""
+        graph = self._model.graph
+        affected = {place.value for name in self._old_sizes for place in facts.input_axes[name]}
+        for node in graph:
+            if not affected.isdisjoint(read_values(node)):
+                affected.update(node.outputs)
+
+        def new_size(axis: Axis) -> Declared:
+            size = derived(facts, axis)
+            if axis.value.graph is graph and (axis.value not in affected or axis.value in graph.inputs):
+                return declared(axis)
+            return format_size(size, facts.input_axes) if size is not None and facts.is_resolved(size) else None
+
+        redeclare(self._model, new_size)

@@ -1,0 +1,132 @@
+"""Annotates every value with its type and symbolic shape."""
+
+from typing import Literal
+
+import onnx_ir as ir
+from pydantic import BaseModel
+
+from onnxmill.core.errors import ShapeConflict, VerificationFailed, listing
+from onnxmill.core.report import StepReport
+from onnxmill.graph.walk import all_nodes, describe_node, operator_name
+from onnxmill.pipeline.steps import InferShapes, Policy
+from onnxmill.shapes.analysis import Analysis, analyze
+from onnxmill.steps.contract import collector_paused, perform
+from onnxmill.steps.infer_shapes import coverage
+from onnxmill.steps.infer_shapes.policies import Annotation, Annotator
+
+MAX_LISTED = 100
+
+
+class Replacement(BaseModel):
+    value: str
+    declared: str
+    inferred: str
+
+
+class Loss(BaseModel):
+    """A node at which a rank or a size first became unknown."""
+
+    node: str
+    """Its name, or that of its first output."""
+    operator: str
+    reason: str
+    values: int
+    """How many values it leaves unresolved."""
+
+
+class InferShapesReport(StepReport):
+    type: Literal["infer_shapes"] = "infer_shapes"
+    values: int
+    """The outputs of nodes, in every scope."""
+    resolved: int
+    """Those whose every size is an integer or an expression over the input axes."""
+    share_resolved: float
+    replaced: list[Replacement]
+    """The first of the stale annotations that were replaced."""
+    lost_at: list[Loss]
+    """Worst first."""
+
+
+def infer_shapes(model: ir.Model, *, policy: Policy = "refine") -> InferShapesReport:
+    """Annotate every value with its type and symbolic shape.
+
+    `policy` says what becomes of existing annotations. `refine` replaces stale ones and keeps the author's names on
+    outputs, `strict` fails on a stale one, `override` ignores them, and `skip` leaves them all alone.
+    """
+    return perform(apply, model, InferShapes.parse({"policy": policy}))
+
+
+@collector_paused()
+def apply(model: ir.Model, options: InferShapes) -> InferShapesReport:
+    facts = analyze(model, trust_annotations=options.policy != "override")
+    changes = [annotation for annotation in Annotator(facts, options.policy).annotations() if annotation.is_new]
+    stale = [annotation for annotation in changes if annotation.stale]
+    clashes = [
+        f"The {describe_node(clash.node)} cannot run: the sizes {clash.left} and {clash.right} do not fit."
+        for clash in facts.contradictions[:MAX_LISTED]
+    ]
+    if options.policy == "strict" and (stale or clashes):
+        raise _conflict(stale[0]) if stale else ShapeConflict(f"{clashes[0]} {_operands(facts)}")
+    replaced = [_replacement(annotation) for annotation in stale[:MAX_LISTED]]
+    for annotation in changes:
+        annotation.value.type, annotation.value.shape = annotation.type, annotation.shape
+    warnings = clashes + [f"At the {describe_node(node)}, {why}" for node, why in facts.problems.items()][:MAX_LISTED]
+    if stale:
+        warnings.append(f"Replaced the stale annotations of {listing(repr(item.value.name) for item in stale)}.")
+    if facts.left_alone:
+        nodes = listing(describe_node(node) for node in all_nodes(model) if node in facts.clashing)
+        warnings.append(
+            f"No shape was written on {len(facts.left_alone)} values around nodes that cannot run ({nodes}). "
+            "With those shapes, runtimes would refuse the model even if the nodes are never reached."
+        )
+    measured = coverage.measure(facts)
+    return InferShapesReport(
+        changed=bool(changes),
+        warnings=warnings,
+        values=measured.values,
+        resolved=measured.resolved,
+        share_resolved=measured.resolved / measured.values if measured.values else 1,
+        replaced=replaced,
+        lost_at=[_loss(facts, node, count) for node, count in measured.losses.most_common(MAX_LISTED)],
+    )
+
+
+def check(model: ir.Model, options: InferShapes, report: InferShapesReport) -> None:
+    """At least the values that were resolved now declare a shape."""
+    typed = [value for node in all_nodes(model) for value in node.outputs if value.name]
+    declared = sum(value.shape is not None or value.type is None for value in typed)
+    if declared < report.resolved:
+        raise VerificationFailed(f"{report.resolved} values were resolved, but only {declared} declare a shape.")
+
+
+def _describe(kind: ir.TypeProtocol | None, shape: ir.Shape | None) -> str:
+    return ("?" if kind is None else str(kind).lower()) + ("" if shape is None else str(shape))
+
+
+def _replacement(annotation: Annotation) -> Replacement:
+    value = annotation.value
+    return Replacement(
+        value=value.name or "",
+        declared=_describe(value.type, value.shape),
+        inferred=_describe(annotation.type, annotation.shape),
+    )
+
+
+def _conflict(annotation: Annotation) -> ShapeConflict:
+    found, node = _replacement(annotation), annotation.value.producer()
+    source = "its graph is given" if node is None else f"the {describe_node(node)} gives"
+    return ShapeConflict(
+        f"{found.value!r} is declared as {found.declared}, but {source} {found.inferred}. "
+        "The policy 'refine' replaces stale annotations.",
+        details=found.model_dump(),
+    )
+
+
+def _operands(facts: Analysis) -> str:
+    inputs = [value for value in facts.contradictions[0].node.inputs if value is not None]
+    return f"Its inputs are {listing(_describe(facts.type(value), facts.ir_shape(value)) for value in inputs)}."
+
+
+def _loss(facts: Analysis, node: ir.Node, values: int) -> Loss:
+    name = node.name or next((value.name for value in node.outputs if value.name), "")
+    return Loss(node=name, operator=operator_name(node), reason=coverage.explain(facts, node), values=values)

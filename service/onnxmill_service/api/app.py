@@ -1,0 +1,52 @@
+"""Puts the routes together, and serves them."""
+
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+
+from onnxmill_service.api import batches, health, jobs, lineage, pipelines, triggers, uploads
+from onnxmill_service.api.limits import BodyLimit
+from onnxmill_service.api.problems import add_problem_handlers, problems
+from onnxmill_service.api.waiting import Watcher
+from onnxmill_service.batches import tables as batch_tables
+from onnxmill_service.context import Service
+from onnxmill_service.jobs import tables as job_tables
+from onnxmill_service.web.site import add_pages
+
+V1_ROUTERS = (
+    jobs.router,
+    uploads.router,
+    batches.router,
+    pipelines.router,
+    lineage.router,
+    triggers.router,
+)
+SHUTDOWN_SECONDS = 3
+"""How long requests under way may take to end. A long poll is then cut, and its client asks again."""
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="onnxmill",
+        version=version("onnxmill"),
+        summary="A job publishes a model that does what its source did, or fails and says why.",
+        docs_url=None,  # FastAPI's own pages load their scripts from a CDN
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.state.admin_key = service.settings.admin_key()
+    app.state.job_watcher = Watcher(service.database, job_tables.jobs, shortest_pause=0.02)
+    app.state.batch_watcher = Watcher(service.database, batch_tables.batches, shortest_pause=0.2)
+    app.add_middleware(BodyLimit)
+    add_problem_handlers(app)
+    for router in V1_ROUTERS:
+        app.include_router(router, prefix="/v1", responses=problems(401, 403, 422, 503))
+    app.include_router(health.router)
+    add_pages(app)
+    return app
+
+
+def serve(service: Service, host: str, port: int) -> None:
+    uvicorn.run(create_app(service), host=host, port=port, log_config=None, timeout_graceful_shutdown=SHUTDOWN_SECONDS)

@@ -1,0 +1,115 @@
+"""The routes under `/v1/batches`."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from onnxmill.core.schemas.base import Page
+from onnxmill.core.schemas.batches import Batch, BatchReport
+from onnxmill.core.schemas.jobs import Queue, State
+from onnxmill_service.access.callers import Permissions
+from onnxmill_service.api.dependencies import IdempotencyKey, Reader, Submitter, TheService, Wait
+from onnxmill_service.api.problems import problems
+from onnxmill_service.batches import accepting, control, queries, reports
+from onnxmill_service.batches.schemas import BatchRequest
+from onnxmill_service.context import Service
+
+router = APIRouter(prefix="/batches", tags=["Batches"])
+
+EXAMPLES: dict[str, Any] = {
+    "mirror": {
+        "summary": "Take a whole zoo to opset 17",
+        "value": {
+            "source": "s3://zoo/",
+            "destination": "s3://serving/opset-17/",
+            "exclude": ["*_quantized.onnx"],
+            "copy": ["tokenizer*", "config.json"],
+            "pipeline": {"steps": [{"type": "convert_opset", "opset": 17}]},
+        },
+    },
+    "template": {
+        "summary": "See where a saved pipeline would put two models in a Triton repository",
+        "value": {
+            "sources": ["s3://zoo/bert.onnx", "s3://zoo/resnet.onnx"],
+            "destination": "s3://repo/{stem}/1/model.onnx",
+            "pipeline": "edge",
+            "dry_run": True,
+        },
+    },
+}
+
+
+def read_batch(service: Service, permissions: Permissions, batch_id: str) -> Batch:
+    with service.database.read() as connection:
+        return queries.get_batch(connection, permissions, batch_id)
+
+
+@router.post("", status_code=202, responses=problems(400, 413, 429))
+def submit_batch(
+    request: Annotated[BatchRequest, Body(openapi_examples=EXAMPLES)],
+    service: TheService,
+    permissions: Submitter,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> Batch:
+    """Queue a job for each model under a prefix or in a list. The prefix is listed after this has answered."""
+    batch_id = accepting.submit_batch(service, permissions.caller, request, idempotency_key)
+    response.headers["Location"] = f"/v1/batches/{batch_id}"
+    return read_batch(service, permissions, batch_id)
+
+
+@router.get("")
+def list_batches(
+    wanted: Annotated[queries.BatchFilter, Query()], service: TheService, permissions: Reader
+) -> Page[Batch]:
+    """List batches, the newest first."""
+    with service.database.read() as connection:
+        return queries.list_batches(connection, permissions, wanted)
+
+
+@router.get("/{batch_id}", responses=problems(404))
+async def get_batch(batch_id: str, request: Request, service: TheService, permissions: Reader, wait: Wait = 0) -> Batch:
+    """Return a batch: at once, or with `wait`, as soon as it has ended."""
+    batch = await run_in_threadpool(read_batch, service, permissions, batch_id)
+    if batch.finished_at or not wait:
+        return batch
+    await request.app.state.batch_watcher.wait(batch_id, wait)
+    return await run_in_threadpool(read_batch, service, permissions, batch_id)
+
+
+@router.get(
+    "/{batch_id}/report",
+    response_model=BatchReport,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}, **problems(404)},
+)
+def get_batch_report(
+    batch_id: str,
+    service: TheService,
+    permissions: Reader,
+    format: Literal["json", "csv"] = "json",
+    state: Annotated[State | None, Query(description="Give only the rows in this state.")] = None,
+) -> BatchReport | Response:
+    """Return a row for each model, and the failures grouped by cause. CSV has the rows alone."""
+    with service.database.read() as connection:
+        report = reports.build_report(connection, queries.get_batch(connection, permissions, batch_id), state)
+    if format == "json":
+        return report
+    headers = {"Content-Disposition": f'attachment; filename="batch-{report.batch.id}.csv"'}
+    return Response(reports.as_csv(report.rows), headers=headers, media_type="text/csv")
+
+
+@router.post("/{batch_id}/cancel", responses=problems(404, 409))
+def cancel_batch(batch_id: str, service: TheService, permissions: Submitter) -> Batch:
+    """Stop the listing, and cancel every job that has not begun to publish its result."""
+    control.cancel_batch(service.database, read_batch(service, permissions, batch_id))
+    return read_batch(service, permissions, batch_id)
+
+
+@router.post("/{batch_id}/retry", status_code=202, responses=problems(404, 409, 429))
+def retry_batch(batch_id: str, service: TheService, permissions: Submitter) -> Batch:
+    """Queue again the jobs that failed, and no others. A batch that has an `error` is listed again."""
+    control.retry_batch(service.database, permissions, read_batch(service, permissions, batch_id))
+    for queue in get_args(Queue):
+        service.broker.wake(queue)
+    return read_batch(service, permissions, batch_id)

@@ -1,0 +1,116 @@
+"""The routes under `/v1/jobs`."""
+
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from onnxmill.core.schemas.base import Page
+from onnxmill.core.schemas.jobs import FINAL_STATES, Job
+from onnxmill_service.access.callers import Permissions
+from onnxmill_service.api.dependencies import IdempotencyKey, Reader, Submitter, TheService, Wait
+from onnxmill_service.api.problems import problems
+from onnxmill_service.context import Service
+from onnxmill_service.jobs import accepting, endings, queries
+from onnxmill_service.jobs.results import open_result_file
+from onnxmill_service.jobs.schemas import JobRequest
+
+router = APIRouter(prefix="/jobs", tags=["Jobs"])
+
+EXAMPLES: dict[str, Any] = {
+    "convert": {
+        "summary": "Convert to opset 17",
+        "value": {"source": "s3://zoo/bert.onnx", "pipeline": {"steps": [{"type": "convert_opset", "opset": 17}]}},
+    },
+    "extract": {
+        "summary": "Name the axes, cut out a part, and choose where it goes",
+        "value": {
+            "source": "s3://zoo/bert/model.onnx",
+            "destination": "s3://serving/bert-3/model.onnx",
+            "copy": ["tokenizer*", "config.json"],
+            "labels": {"team": "search"},
+            "pipeline": {
+                "steps": [
+                    {"type": "infer_shapes"},
+                    {"type": "rename_axes", "axes": {"input_ids": {"0": "batch", "1": "tokens"}}},
+                    {"type": "extract", "outputs": ["/encoder/layer.2/output/LayerNorm/Add_1_output_0"]},
+                ],
+                "verify": {"level": "numeric"},
+            },
+        },
+    },
+}
+BYTES: dict[str, Any] = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+
+def read_job(service: Service, permissions: Permissions, job_id: str) -> Job:
+    with service.database.read() as connection:
+        return queries.get_job(connection, permissions, job_id)
+
+
+@router.post("", status_code=202, responses=problems(400, 413, 429))
+def submit_job(
+    request: Annotated[JobRequest, Body(openapi_examples=EXAMPLES)],
+    service: TheService,
+    permissions: Submitter,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    """Queue a job. It is stored before this answers, and `Location` says where to poll it."""
+    job_id = accepting.submit(service, permissions.caller, request, idempotency_key)
+    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    return read_job(service, permissions, job_id)
+
+
+@router.get("")
+def list_jobs(wanted: Annotated[queries.JobFilter, Query()], service: TheService, permissions: Reader) -> Page[Job]:
+    """List jobs, the newest first."""
+    with service.database.read() as connection:
+        return queries.list_jobs(connection, permissions, wanted)
+
+
+@router.get("/{job_id}", responses=problems(404))
+async def get_job(job_id: str, request: Request, service: TheService, permissions: Reader, wait: Wait = 0) -> Job:
+    """Return a job: at once, or with `wait`, as soon as it has ended."""
+    job = await run_in_threadpool(read_job, service, permissions, job_id)
+    if job.state in FINAL_STATES or not wait:
+        return job
+    await request.app.state.job_watcher.wait(job_id, wait)
+    return await run_in_threadpool(read_job, service, permissions, job_id)
+
+
+@router.post("/{job_id}/cancel", responses=problems(404, 409))
+def cancel_job(job_id: str, service: TheService, permissions: Submitter) -> Job:
+    """Cancel a job that is queued or running. Once it has begun to publish its result, it is too late."""
+    with service.database.write() as connection:
+        endings.cancel_job(connection, queries.get_job(connection, permissions, job_id))
+        return queries.get_job(connection, permissions, job_id)
+
+
+@router.post("/{job_id}/retry", status_code=202, responses=problems(404, 409))
+def retry_job(job_id: str, service: TheService, permissions: Submitter) -> Job:
+    """Queue again a job that failed or was cancelled. It keeps its id."""
+    with service.database.write() as connection:
+        endings.retry_job(connection, queries.get_job(connection, permissions, job_id))
+        job = queries.get_job(connection, permissions, job_id)
+    service.broker.wake(job.queue)
+    return job
+
+
+@router.get(
+    "/{job_id}/files/{name:path}",
+    response_class=StreamingResponse,
+    responses={200: {"content": BYTES}, **problems(404, 409)},
+)
+def download_file(job_id: str, name: str, service: TheService, permissions: Reader) -> StreamingResponse:
+    """Download one of the files in a job's `result.files`."""
+    file, chunks = open_result_file(read_job(service, permissions, job_id), name)
+    headers = {
+        "Content-Length": str(file.size),
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}",
+        "ETag": f'"{file.sha256}"',
+        "X-Content-Type-Options": "nosniff",
+    }
+    return StreamingResponse(chunks, headers=headers, media_type="application/octet-stream")

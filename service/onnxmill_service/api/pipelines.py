@@ -1,0 +1,74 @@
+"""The routes under `/v1/pipelines`."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Path, Query, Response
+from pydantic import BeforeValidator
+
+from onnxmill.core.schemas.base import Page
+from onnxmill.core.schemas.pipelines import SavedPipeline
+from onnxmill.pipeline.document import Pipeline
+from onnxmill_service.api.dependencies import Reader, Submitter, TheService
+from onnxmill_service.api.problems import problems
+from onnxmill_service.jobs.queries import Paging
+from onnxmill_service.pipelines import queries, saving
+from onnxmill_service.pipelines.schemas import NAME, REFERENCE
+
+router = APIRouter(prefix="/pipelines", tags=["Saved pipelines"])
+
+EXAMPLES: dict[str, Any] = {
+    "edge": {
+        "summary": "Simplify, and convert to opset 13",
+        "value": {"steps": [{"type": "simplify"}, {"type": "convert_opset", "opset": 13}]},
+    }
+}
+
+Name = Annotated[str, Path(pattern=NAME)]
+
+
+def _read_pipeline(body: object) -> Pipeline:
+    """A body that is not sent as JSON arrives as bytes, so a YAML file can be sent as it is."""
+    return Pipeline.from_text(body) if isinstance(body, bytes) else Pipeline.parse(body)
+
+
+@router.put(
+    "/{name}",
+    status_code=201,
+    responses={200: {"model": SavedPipeline, "description": "It is the newest version already"}, **problems(400, 413)},
+)
+def save_pipeline(
+    name: Name,
+    pipeline: Annotated[Pipeline, BeforeValidator(_read_pipeline), Body(openapi_examples=EXAMPLES)],
+    service: TheService,
+    permissions: Submitter,
+    response: Response,
+) -> SavedPipeline:
+    """Save a pipeline, in JSON or YAML, as the next version of a name. Earlier versions stay as they are."""
+    with service.database.write() as connection:
+        saved, is_new = saving.save_pipeline(connection, permissions, name, pipeline)
+    response.status_code = 201 if is_new else 200
+    response.headers["Location"] = f"/v1/pipelines/{name}@{saved.version}"
+    return saved
+
+
+@router.get("")
+def list_pipelines(paging: Annotated[Paging, Query()], service: TheService, _: Reader) -> Page[SavedPipeline]:
+    """List the newest version of each saved pipeline, the last saved first."""
+    with service.database.read() as connection:
+        return queries.list_pipelines(connection, paging)
+
+
+@router.get("/{name}", responses=problems(404))
+def get_pipeline(name: Annotated[str, Path(pattern=REFERENCE)], service: TheService, _: Reader) -> SavedPipeline:
+    """Return the newest version for `edge`, or the third for `edge@3`."""
+    with service.database.read() as connection:
+        return queries.get_pipeline(connection, name)
+
+
+@router.get("/{name}/versions", responses=problems(404))
+def list_pipeline_versions(
+    name: Name, paging: Annotated[Paging, Query()], service: TheService, _: Reader
+) -> Page[SavedPipeline]:
+    """List a saved pipeline's versions, the newest first."""
+    with service.database.read() as connection:
+        return queries.list_versions(connection, name, paging)

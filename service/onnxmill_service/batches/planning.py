@@ -1,0 +1,140 @@
+"""Turns batches into jobs, a page at a time and each batch in turn.
+
+A page and the note of it are committed together, on the condition that nobody else did that page first. So any worker
+can go on where another died, and no job is lost or doubled.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from onnxmill.core.errors import Error
+from onnxmill_service.access.callers import Caller, Permissions
+from onnxmill_service.batches.endings import finish_if_done
+from onnxmill_service.batches.errors import too_many_models
+from onnxmill_service.batches.listing import BatchRecord, ListedPage, drop_own_output, fault_in_plan, list_pages
+from onnxmill_service.batches.tables import IS_PLANNING, batches, planned_models
+from onnxmill_service.context import Service
+from onnxmill_service.database.columns import Now
+from onnxmill_service.errors import Unavailable
+from onnxmill_service.jobs.accepting import NewJob, add_jobs, queue_for
+from onnxmill_service.jobs.schemas import JobOptions
+from onnxmill_service.stores.uris import Uri
+
+JOBS_IN_A_PAGE = 500
+OUTAGE_PAUSE_SECONDS = 2
+
+_NEXT_DUE = (
+    select(batches.c.number).where(IS_PLANNING, batches.c.not_before <= Now()).order_by(batches.c.not_before).limit(1)
+)
+
+log = logging.getLogger(__name__)
+
+
+class Overtaken(Exception):
+    """Another planner did the page, or the batch was cancelled."""
+
+
+class Planner:
+    def __init__(self, service: Service) -> None:
+        self._service, self._database = service, service.database
+        self._listings: dict[tuple[str, int], Iterator[ListedPage]] = {}
+        """Open listings by batch and next page, since resuming one can cost as much as all its pages so far."""
+
+    def plan_all(self) -> None:
+        while self.plan_page():
+            pass
+        self._listings.clear()
+
+    def plan_page(self) -> bool:
+        """Take one batch a page further. Return False if none is due."""
+        if not (batch := self._claim()):
+            return False
+        with suppress(Overtaken):
+            if batch.stage == "listing":
+                self._try_listing(batch)
+            else:
+                self._queue_page(batch)
+        return True
+
+    def _claim(self) -> BatchRecord | None:
+        """The lease only spares other planners the same work. It is the fence in `_advance` that keeps them safe."""
+        with self._database.read() as connection:
+            if not connection.scalar(_NEXT_DUE):
+                return None
+        due = _NEXT_DUE.with_for_update(skip_locked=True).scalar_subquery()
+        taking = update(batches).where(batches.c.number == due)
+        with self._database.write() as connection:
+            leased = taking.values(not_before=Now(self._service.settings.lease_seconds))
+            return connection.execute(leased.returning(batches)).first()
+
+    def _try_listing(self, batch: BatchRecord) -> None:
+        try:
+            self._list_page(batch)
+        except Unavailable as outage:
+            log.warning("The batch %s waits to be listed. %s", batch.id, outage)
+            with self._database.write() as connection:
+                _advance(connection, batch, not_before=Now(OUTAGE_PAUSE_SECONDS))
+        except Error as error:
+            with self._database.write() as connection:
+                _advance(connection, batch)
+                _end_planning(connection, batch, error)
+
+    def _list_page(self, batch: BatchRecord) -> None:
+        pages = self._listings.pop((batch.id, batch.pages), None) or list_pages(batch, self._permissions(batch))
+        models, listed_to = next(pages)
+        if batch.total + len(models) > self._service.settings.max_batch_size:
+            raise too_many_models(self._service.settings.max_batch_size)
+        with self._database.write() as connection:
+            _advance(connection, batch, listed_to=listed_to, total=batch.total + len(models))
+            if models:
+                connection.execute(insert(planned_models), models)
+            if listed_to is None:
+                _close_listing(connection, batch)
+        self._listings[batch.id, batch.pages + 1] = pages
+
+    def _queue_page(self, batch: BatchRecord) -> None:
+        models = planned_models.c
+        first = select(planned_models).where(models.batch_id == batch.id).order_by(models.number).limit(JOBS_IN_A_PAGE)
+        with self._database.read() as connection:
+            page = [] if batch.dry_run else connection.execute(first).all()
+        new_jobs = [NewJob(Uri.parse(model.source), Uri.parse(model.destination), size=model.size) for model in page]
+        with self._database.write() as connection:
+            _advance(connection, batch, jobs=batch.jobs + len(page))
+            if page:
+                options, permissions = JobOptions.parse(batch.options), self._permissions(batch)
+                add_jobs(
+                    connection, permissions, new_jobs, batch.pipeline_digest, options, batch.id, batch.pipeline_name
+                )
+                queued = (models.batch_id == batch.id) & (models.number <= page[-1].number)
+                connection.execute(delete(planned_models).where(queued))
+            if len(page) < JOBS_IN_A_PAGE:
+                _end_planning(connection, batch)
+        for queue in {queue_for(self._service.settings, job.size) for job in new_jobs}:
+            self._service.broker.wake(queue)
+
+    def _permissions(self, batch: BatchRecord) -> Permissions:
+        return Permissions(self._service.settings, Caller(batch.submitted_by, "submit", batch.submitter_prefixes))
+
+
+def _advance(connection: Connection, batch: BatchRecord, **values: Any) -> None:
+    """Begin a page's transaction with this, which also locks the batch."""
+    fenced = update(batches).where(batches.c.id == batch.id, batches.c.pages == batch.pages)
+    if not connection.execute(fenced.values({"pages": batch.pages + 1, "not_before": Now(), **values})).rowcount:
+        raise Overtaken
+
+
+def _close_listing(connection: Connection, batch: BatchRecord) -> None:
+    total = batch.total - drop_own_output(connection, batch.id)
+    connection.execute(update(batches).where(batches.c.id == batch.id).values(stage="queuing", total=total))
+    if error := fault_in_plan(connection, batch, total):
+        _end_planning(connection, batch, error)
+
+
+def _end_planning(connection: Connection, batch: BatchRecord, error: Error | None = None) -> None:
+    ending = update(batches).where(batches.c.id == batch.id)
+    connection.execute(ending.values(stage="done", error=error.to_dict() if error else None))
+    finish_if_done(connection, batch.id)

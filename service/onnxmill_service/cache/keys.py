@@ -1,0 +1,35 @@
+"""What makes two jobs the same work."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import PurePosixPath
+
+from onnxmill.core.manifest import ModelFile
+from onnxmill.pipeline.document import Pipeline
+from onnxmill.shapes import ENTRY_POINT_GROUP
+from onnxmill_service.provenance.records import tool_versions
+
+
+def cache_key(source_digest: str, pipeline: Pipeline, samples: Sequence[ModelFile], result_name: str) -> str:
+    """Hash all that a result or its verification depends on.
+
+    Defaults are filled in, so that writing one out changes nothing. Mappings keep their order, which globs may go by.
+    """
+    work = [
+        source_digest,
+        pipeline.model_dump(mode="json", exclude={"verify": {"samples"}}),
+        [(PurePosixPath(sample.name).name, sample.sha256) for sample in samples],
+        result_name if pipeline.save.weights_name else None,
+        tool_versions(),
+        _plugin_versions(),
+    ]
+    return hashlib.sha256(json.dumps(work).encode()).hexdigest()
+
+
+@cache
+def _plugin_versions() -> list[tuple[str, str]]:
+    plugins = entry_points(group=ENTRY_POINT_GROUP)
+    return sorted((plugin.value, plugin.dist.version) for plugin in plugins if plugin.dist)

@@ -1,0 +1,76 @@
+"""Brings a database to this release's schema, and refuses one that is at another."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, MetaData, func, select
+
+from onnxmill_service.database.columns import metadata
+from onnxmill_service.database.connections import Database
+from onnxmill_service.errors import InvalidSettings, Unavailable
+from onnxmill_service.settings import Settings
+
+PACKAGES_WITH_TABLES = (
+    "onnxmill_service.access",
+    "onnxmill_service.batches",
+    "onnxmill_service.callbacks",
+    "onnxmill_service.jobs",
+    "onnxmill_service.pipelines",
+    "onnxmill_service.provenance",
+    "onnxmill_service.stores",
+    "onnxmill_service.triggers",
+)
+MIGRATION_LOCK = int.from_bytes(b"onnxmill")
+
+
+def declared_tables() -> MetaData:
+    for package in PACKAGES_WITH_TABLES:
+        importlib.import_module(f"{package}.tables")
+    return metadata
+
+
+def alembic_config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(files("onnxmill_migrations")).replace("%", "%%"))
+    return config
+
+
+def migrate(database: Database) -> None:
+    """Safe to run again, and from several hosts at once."""
+    with _explained_outage(), database.write() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+        if not _is_current(connection):
+            command.upgrade(alembic_config(connection), "head")
+
+
+def open_database(settings: Settings) -> Database:
+    database = Database(settings.database_address)
+    with _explained_outage(), database.read() as connection:
+        if not _is_current(connection):
+            raise InvalidSettings("The database's schema is older than this release's. Run `onnxmill migrate` first.")
+    return database
+
+
+@contextmanager
+def _explained_outage() -> Iterator[None]:
+    """An operator who starts a command needs the driver's own words, which callers of the API are not shown."""
+    try:
+        yield
+    except Unavailable as outage:
+        cause = getattr(outage.__cause__, "orig", outage.__cause__)
+        raise Unavailable(f"Cannot use the database. Check ONNXMILL_DATABASE_URL.\n{cause}") from None
+
+
+def _is_current(connection: Connection) -> bool:
+    scripts = ScriptDirectory.from_config(alembic_config(connection))
+    revision = MigrationContext.configure(connection).get_current_revision()
+    if revision and revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise InvalidSettings(f"The database has the schema {revision!r} of a newer release. Upgrade onnxmill.")
+    return revision == scripts.get_current_head()

@@ -1,0 +1,78 @@
+"""The errors that the service adds to the library's."""
+
+from onnxmill.core.errors import Error
+
+
+class InvalidRequest(Error):
+    code = "invalid_request"
+
+
+class InvalidSettings(Error):
+    code = "invalid_settings"
+
+
+class Unauthorized(Error):
+    """The key is missing, unknown or revoked."""
+
+    code = "unauthorized"
+
+
+class Forbidden(Error):
+    """The key's role is too low, or a URI lies outside the allowed prefixes."""
+
+    code = "forbidden"
+
+
+class NotFound(Error):
+    code = "not_found"
+
+
+class Conflict(Error):
+    """The thing is not in a state that allows the request."""
+
+    code = "conflict"
+
+
+class IdempotencyKeyReused(Error):
+    code = "idempotency_key_reused"
+
+
+class QueueFull(Error):
+    code = "queue_full"
+
+
+class StoreRefused(Error):
+    """A store answered, and will not do what was asked. Trying again would not help."""
+
+    code = "store_refused"
+
+
+class DestinationExists(Error):
+    code = "destination_exists"
+
+
+class Unavailable(Error):
+    """An outage, or another passing obstacle. A job waits it out, and is not charged for it."""
+
+    code = "unavailable"
+
+
+class SourceChanged(Unavailable):
+    """A file is no longer the version that was pinned. A job starts again, on the new one."""
+
+    def __init__(self, uri: object) -> None:
+        super().__init__(f"{uri} was replaced or deleted while it was being read.")
+
+
+class Crashed(Error):
+    """The process that ran the job died. The job is tried again, a few times."""
+
+    code = "crashed"
+
+
+class TimedOut(Error):
+    code = "timeout"
+
+
+class OutOfMemory(Error):
+    code = "out_of_memory"

@@ -1,0 +1,170 @@
+"""Accepts jobs. Whatever can be known now is refused now."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from sqlalchemy import Connection, func, insert, select
+
+from onnxmill.core.errors import InvalidPipeline, LimitExceeded
+from onnxmill.core.schemas.jobs import Queue
+from onnxmill.pipeline.document import Pipeline
+from onnxmill_service.access.callers import Caller, Permissions
+from onnxmill_service.callbacks.outbox import check_callback
+from onnxmill_service.context import Service
+from onnxmill_service.database.columns import Now, new_id
+from onnxmill_service.database.connections import upsert
+from onnxmill_service.errors import InvalidRequest, QueueFull, Unavailable
+from onnxmill_service.jobs.idempotency import Once
+from onnxmill_service.jobs.schemas import JobOptions, JobRequest
+from onnxmill_service.jobs.tables import IS_QUEUED, job_folders, job_labels, jobs, pipeline_documents
+from onnxmill_service.pipelines.queries import choose_pipeline
+from onnxmill_service.settings import Settings
+from onnxmill_service.stores.contract import StoredFile
+from onnxmill_service.stores.registry import source_for
+from onnxmill_service.stores.uris import Uri, canonical_file_uri
+
+PROTOBUF_LIMIT_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class NewJob:
+    source: Uri
+    destination: Uri | None = None
+    source_version_id: str | None = None
+    size: int = 0
+    """The size of the graph file, if it is known."""
+    id: str = field(default_factory=new_id)
+    replay_of: str | None = None
+
+
+def submit(service: Service, caller: Caller, request: JobRequest, idempotency_key: str | None = None) -> str:
+    """Commit a single job, wake a worker and return the job's id."""
+    once = Once(caller, idempotency_key, request)
+    with service.database.read() as connection:
+        if earlier_id := once.made_earlier(connection):
+            return earlier_id
+        check_room(connection, service.settings, caller)
+        pipeline, pipeline_name = choose_pipeline(connection, request.pipeline)
+    permissions = Permissions(service.settings, caller)
+    job = _checked(permissions, request, pipeline)
+    with service.database.write() as connection:
+        if (job_id := once.reserve(connection, job.id)) == job.id:
+            digest = store_pipeline(connection, pipeline)
+            add_jobs(connection, permissions, [job], digest, request, pipeline_name=pipeline_name)
+    service.broker.wake(queue_for(service.settings, job.size))
+    return job_id
+
+
+def check_room(connection: Connection, settings: Settings, caller: Caller) -> None:
+    waiting = select(func.count()).where(IS_QUEUED, jobs.c.batch_id.is_(None), jobs.c.submitted_by == caller.name)
+    if connection.execute(waiting).scalar_one() >= settings.max_queued_jobs:
+        raise QueueFull(
+            f"The key {caller.name!r} has reached its limit of {settings.max_queued_jobs:,} queued jobs. "
+            "Wait for some to end, or send the models as a batch."
+        )
+
+
+def _checked(permissions: Permissions, request: JobRequest, pipeline: Pipeline) -> NewJob:
+    source = Uri.parse(request.source)
+    destination = Uri.parse(request.destination) if request.destination else None
+    samples = sample_uris(permissions, pipeline)
+    check_callback(permissions.settings, request.callback_url)
+    permissions.check_read(source)
+    if destination:
+        permissions.check_write(destination)
+    if request.source_version_id and source.scheme != "s3":
+        raise InvalidRequest("source_version_id is for s3:// sources only.")
+    size = 0
+    with suppress(Unavailable):  # the job will wait for the store to come back
+        graph = source_for(source).pin(source, request.source_version_id)
+        check_graph_size(graph)
+        size = graph.size
+        for sample in samples:
+            source_for(sample).pin(sample)
+    return NewJob(source, destination, request.source_version_id, size)
+
+
+def check_graph_size(graph: StoredFile) -> None:
+    """The loader would refuse it too, but only after the download."""
+    if graph.size >= PROTOBUF_LIMIT_BYTES and not graph.uri.is_archive:
+        raise LimitExceeded(
+            f"{graph.uri} has {graph.size:,} bytes, and an ONNX file holds less than 2 GiB. "
+            "Name the model's graph file, not its weights, or export it with external data."
+        )
+
+
+def result_name(source: Uri) -> str:
+    """A result is binary ONNX, whatever the format of its source."""
+    if source.name.lower().endswith(".onnx"):
+        return source.name
+    if source.scheme == "models" and len(source.segments) <= 2:  # a version or an alias, not a file
+        return "model.onnx"
+    return f"{PurePosixPath(source.name).stem.removesuffix('.tar')[:60]}.onnx"
+
+
+def sample_uris(permissions: Permissions, pipeline: Pipeline) -> list[Uri]:
+    """Return the pipeline's sample files, which in a job must be URIs that the caller may read."""
+    try:
+        uris = [Uri.parse(canonical_file_uri(sample)) for sample in pipeline.verify.samples]
+    except ValueError as error:
+        raise InvalidPipeline(f"verify.samples: {error}") from None
+    for uri in uris:
+        permissions.check_read(uri)
+    return uris
+
+
+def queue_for(settings: Settings, size: int) -> Queue:
+    return "large" if size > settings.large_model_size else "default"
+
+
+def store_pipeline(connection: Connection, pipeline: Pipeline) -> str:
+    """Store the pipeline as it was written, unless it is stored already, and return its digest."""
+    digest = f"sha256:{hashlib.sha256(pipeline.model_dump_json(exclude_unset=True).encode()).hexdigest()}"
+    row = {"digest": digest, "document": pipeline.model_dump(mode="json", exclude_unset=True)}
+    connection.execute(upsert(connection, pipeline_documents).on_conflict_do_nothing(), row)
+    return digest
+
+
+def add_jobs(
+    connection: Connection,
+    permissions: Permissions,
+    new_jobs: Sequence[NewJob],
+    pipeline_digest: str,
+    options: JobOptions,
+    batch_id: str | None = None,
+    pipeline_name: str | None = None,
+) -> None:
+    """Queue one or more jobs. Nothing is checked here, but the worker checks every URI again before it uses it."""
+    shared = insert(jobs).values(
+        pipeline_digest=pipeline_digest,
+        pipeline_name=pipeline_name,
+        options=options.job_options(),
+        batch_id=batch_id,
+        submitted_by=permissions.caller.name,
+        submitter_prefixes=permissions.caller.prefixes,
+        state="queued",
+        attempt=0,
+        crashes=0,
+        outages=0,
+        created_at=Now(),
+    )
+    rows = [
+        {
+            "id": job.id,
+            "source": str(job.source),
+            "source_version_id": job.source_version_id,
+            "destination": str(job.destination or permissions.results / job.id / result_name(job.source)),
+            "replay_of": job.replay_of,
+            "queue": queue_for(permissions.settings, job.size),
+        }
+        for job in new_jobs
+    ]
+    numbered = {row.id: row.number for row in connection.execute(shared.returning(jobs.c.id, jobs.c.number), rows)}
+    folders = [{"folder": str(up), "job_number": numbered[job.id]} for job in new_jobs for up in job.source.parents]
+    connection.execute(insert(job_folders), folders)
+    labels = [f"{name}={value}" for name, value in options.labels.items()]
+    if label_rows := [{"label": label, "job_number": number} for label in labels for number in numbered.values()]:
+        connection.execute(insert(job_labels), label_rows)

@@ -1,0 +1,75 @@
+"""Runs a job again from its record, to see whether it gives the same bytes."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from onnxmill.core.errors import Error, listing
+from onnxmill.pipeline.document import Pipeline
+from onnxmill_service.access.callers import Permissions
+from onnxmill_service.context import Service
+from onnxmill_service.database.columns import new_id
+from onnxmill_service.jobs.accepting import NewJob, add_jobs, check_room, queue_for, sample_uris, store_pipeline
+from onnxmill_service.jobs.idempotency import Once
+from onnxmill_service.jobs.queries import get_job
+from onnxmill_service.jobs.schemas import JobOptions
+from onnxmill_service.provenance.queries import record_of
+from onnxmill_service.provenance.records import FetchedFile, Record
+from onnxmill_service.stores.uris import Uri
+
+
+class InputsDiffer(Error):
+    code = "source_changed"
+
+
+class ReplayRequest(BaseModel):
+    job_id: str
+
+
+def submit_replay(service: Service, permissions: Permissions, job_id: str, idempotency_key: str | None = None) -> str:
+    """Commit a new job, whose result goes to the service's store and so replaces nothing. Return its id."""
+    once = Once(permissions.caller, idempotency_key, ReplayRequest(job_id=job_id))
+    with service.database.read() as connection:
+        original = get_job(connection, permissions, job_id)
+        if earlier_id := once.made_earlier(connection):
+            return earlier_id
+        record = record_of(connection, original)
+        check_room(connection, service.settings, permissions.caller)
+    pipeline, job = Pipeline.parse(original.pipeline), _new_job(permissions, record, job_id)
+    permissions.check_read(job.source)
+    sample_uris(permissions, pipeline)
+    options = JobOptions.parse({"cache": False, "timeout_seconds": original.timeout_seconds})
+    with service.database.write() as connection:
+        if (replay_id := once.reserve(connection, job.id)) == job.id:
+            digest = store_pipeline(connection, pipeline)
+            add_jobs(connection, permissions, [job], digest, options, pipeline_name=original.pipeline_name)
+    service.broker.wake(queue_for(service.settings, job.size))
+    return replay_id
+
+
+def _new_job(permissions: Permissions, record: Record, original_id: str) -> NewJob:
+    replay_id = new_id()
+    return NewJob(
+        source=Uri.parse(record.source_uri),
+        # The name is kept, since `weights_name` can put it in the graph.
+        destination=permissions.results / replay_id / record.result_files[0].name,
+        source_version_id=recorded_versions(record).get(record.source_uri),
+        size=sum(file.size for file in record.source_files),
+        id=replay_id,
+        replay_of=original_id,
+    )
+
+
+def recorded_versions(record: Record) -> dict[str, str]:
+    """Return the S3 version of each input that had one, by URI. Other sources are pinned by the URI itself."""
+    files = (*record.source_files, *record.samples)
+    return {file.uri: file.version for file in files if file.version and file.uri.startswith("s3:")}
+
+
+def check_same_inputs(record: Record, inputs: Sequence[FetchedFile]) -> None:
+    recorded = {(file.uri, file.sha256) for file in (*record.source_files, *record.samples)}
+    if changed := [file.uri for file in inputs if (file.uri, file.sha256) not in recorded]:
+        raise InputsDiffer(
+            f"The job cannot be replayed, because what it read has changed since: {listing(changed, 3)}. "
+            "Put the earlier bytes back. In a bucket with versioning, a replay finds them by itself."
+        )

@@ -1,0 +1,208 @@
+"""`models:/name/version` and `models:/name@alias`: a model version in MLflow's registry, through its REST API.
+
+Such a URI stands for the version's ONNX file. `models:/name/version/path` is any of its files.
+"""
+
+import dataclasses
+import functools
+import os
+import posixpath
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from onnxmill.core.errors import Error, InvalidModel, SourceNotFound
+from onnxmill.pipeline.text import MAX_BYTES, parse_document
+from onnxmill_service.errors import InvalidRequest, SourceChanged, StoreRefused, Unavailable
+from onnxmill_service.stores.contract import Source, StoredFile, answer_as_error
+from onnxmill_service.stores.uris import Uri
+
+CHUNK_BYTES = 2**20
+TIMEOUT_SECONDS = 60
+ARTIFACTS = "mlflow-artifacts/artifacts"
+
+
+class Version(NamedTuple):
+    uri: Uri
+    """`models:/name/number`."""
+    folder: Uri | str
+    """Where its files are: in a store, or at a path that the MLflow server serves."""
+
+
+class MlflowSource(Source):
+    def __init__(self, stores: Mapping[str, Source]) -> None:
+        self._stores = stores
+
+    def resolve(self, uri: Uri) -> Uri:
+        return Uri("models", (uri.segments[0].rpartition("@")[0],)) if _names_alias(uri) else uri
+
+    def stored_at(self, uri: Uri) -> Uri | None:
+        version, path = _locate(uri)
+        return version.folder / path if isinstance(version.folder, Uri) else None
+
+    def stat(self, uri: Uri, version: str | None = None) -> StoredFile | None:
+        found, path = _locate(uri)
+        return self._stat(found, path or self._onnx_file(found))
+
+    def read(self, file: StoredFile) -> Generator[bytes, None, None]:
+        version, path = _locate(file.uri)
+        if isinstance(version.folder, Uri):
+            store = self._stores[version.folder.scheme]
+            stored = store.stat(version.folder / path)
+            if stored is None or stored.etag != file.etag:
+                raise SourceChanged(file.uri)
+            yield from store.read(stored)
+            return
+        with _request(f"{ARTIFACTS}/{quote(f'{version.folder}/{path}')}", about=file.uri) as response:
+            yield from response.iter_bytes(CHUNK_BYTES)
+
+    def list(self, prefix: Uri, *, after: Uri | None = None, recursive: bool = True) -> Iterator[StoredFile]:
+        """Under `models:/name`, the ONNX file of each version that has one. Under a version, its files."""
+        if len(prefix.segments) == 1 and not _names_alias(prefix):
+            numbers = [number for number in _version_numbers(prefix) if not after or number > int(after.segments[1])]
+            yield from filter(None, (self._onnx_model(prefix / str(number)) for number in numbers))
+            return
+        version, folder = _locate(prefix)
+        for path in sorted(self._paths(version, folder, recursive)):
+            if (not after or path > after.relative_to(version.uri)) and (file := self._stat(version, path)):
+                yield file
+
+    def _onnx_model(self, version: Uri) -> StoredFile | None:
+        try:
+            return self.stat(version)
+        except (InvalidModel, SourceNotFound):
+            return None
+
+    def _paths(self, version: Version, folder: str, recursive: bool) -> Iterator[str]:
+        if isinstance(version.folder, Uri):
+            place = version.folder / folder if folder else version.folder
+            files = self._stores[place.scheme].list(place, recursive=recursive)
+            yield from (file.uri.relative_to(version.folder) for file in files)
+            return
+        for entry in _entries(version, folder):
+            path = posixpath.join(folder, entry["path"])
+            yield from [path] if not entry.get("is_dir") else self._paths(version, path, recursive) if recursive else []
+
+    def _stat(self, version: Version, path: str) -> StoredFile | None:
+        uri, number = version.uri / path, version.uri.name
+        if isinstance(version.folder, Uri):
+            stored = self._stores[version.folder.scheme].stat(version.folder / path)
+            return stored and dataclasses.replace(stored, uri=uri, version=number)
+        folder, name = posixpath.split(path)
+        for entry in _entries(version, folder):
+            if entry["path"] == name and not entry.get("is_dir"):
+                return StoredFile(uri, int(entry.get("file_size", 0)), etag="", version=number)
+        return None
+
+    def _onnx_file(self, version: Version) -> str:
+        description = self._stat(version, "MLmodel")
+        if description is None or description.size > MAX_BYTES:
+            names = [path for path in self._paths(version, "", recursive=False) if path.lower().endswith(".onnx")]
+        else:
+            names = _onnx_flavor(b"".join(self.read(description)))
+        if len(names) != 1:
+            raise InvalidModel(
+                f"{version.uri} has no ONNX flavor, nor just one .onnx file. Log it with mlflow.onnx.log_model, "
+                f"or name the file, as in {version.uri}/model.onnx."
+            )
+        return names[0]
+
+
+def _onnx_flavor(description: bytes) -> list[str]:
+    try:
+        document = parse_document(description)
+    except Error:
+        return []
+    match document:
+        case {"flavors": {"onnx": {"data": str(name)}}} if not name.startswith(("/", ".")) and "/." not in name:
+            return [name]
+    return []
+
+
+def _names_alias(uri: Uri) -> bool:
+    return len(uri.segments) == 1 and "@" in uri.segments[0]
+
+
+def _locate(uri: Uri) -> tuple[Version, str]:
+    """Return the version that a URI names, and the path in it."""
+    if _names_alias(uri):
+        name, _, alias = uri.segments[0].rpartition("@")
+        number = _get("mlflow/registered-models/alias", uri, name=name, alias=alias)["model_version"]["version"]
+    elif len(uri.segments) >= 2 and uri.segments[1].isdecimal():
+        name, number = uri.segments[:2]
+    else:
+        raise InvalidRequest(f"{uri} names no version. Write models:/name/3 or models:/name@alias.")
+    location = _get("mlflow/model-versions/get-download-uri", uri, name=name, version=number)["artifact_uri"]
+    if location.startswith("runs:/"):  # the one form that MLflow leaves unresolved
+        run_id, _, path = location.removeprefix("runs:/").partition("/")
+        location = f"{_get('mlflow/runs/get', uri, run_id=run_id)['run']['info']['artifact_uri']}/{path}"
+    return Version(Uri("models", (name, str(number))), _folder(location, uri)), "/".join(uri.segments[2:])
+
+
+def _folder(location: str, about: Uri) -> Uri | str:
+    if location.startswith("mlflow-artifacts:"):
+        return urlsplit(location).path.strip("/")
+    with suppress(ValueError):
+        folder = Uri.parse(f"file://{quote(location)}" if location.startswith("/") else location)
+        if folder.scheme in ("s3", "file"):
+            return folder
+    raise StoreRefused(f"{about} keeps its files in {urlsplit(location).scheme}: storage. Let MLflow serve artifacts.")
+
+
+def _entries(version: Version, folder: str) -> Sequence[dict[str, Any]]:
+    files: Sequence[dict[str, Any]] = _get(ARTIFACTS, version.uri, path=f"{version.folder}/{folder}".rstrip("/")).get(
+        "files", []
+    )
+    return files
+
+
+def _version_numbers(model: Uri) -> Sequence[int]:
+    numbers, token = [], ""
+    quoted = f'"{model.name}"' if "'" in model.name else f"'{model.name}'"
+    while True:
+        page = _get("mlflow/model-versions/search", model, filter=f"name = {quoted}", page_token=token)
+        numbers += [int(found["version"]) for found in page.get("model_versions", []) if found["name"] == model.name]
+        if not (token := page.get("next_page_token", "")):
+            return sorted(numbers)
+
+
+def _get(route: str, about: Uri, **parameters: str) -> dict[str, Any]:
+    with _request(route, about, {name: value for name, value in parameters.items() if value}) as response:
+        response.read()
+    if "json" not in response.headers.get("Content-Type", ""):
+        raise StoreRefused("MLFLOW_TRACKING_URI does not answer as an MLflow server does. Check it, and its sign-in.")
+    answer: dict[str, Any] = response.json()
+    return answer
+
+
+@contextmanager
+def _request(route: str, about: Uri, parameters: Mapping[str, str] | None = None) -> Iterator[httpx.Response]:
+    try:
+        with _client().stream("GET", route, params=parameters) as response:
+            if response.status_code in (httpx.codes.NOT_FOUND, httpx.codes.BAD_REQUEST):  # 400 is an unknown alias
+                raise SourceNotFound(f"MLflow has no {about}. Check the model's name, and its version or alias.")
+            if not response.is_success:
+                raise answer_as_error("MLflow", about, response.status_code)
+            yield response
+    except httpx.HTTPError as error:
+        raise Unavailable(f"MLflow did not answer for {about}: {type(error).__name__}.") from None
+
+
+@functools.cache
+def _client() -> httpx.Client:
+    """Use the variables that MLflow's own client does."""
+    server = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if not server.startswith(("http://", "https://")):
+        raise StoreRefused(
+            "A models:/ source needs an MLflow server. The operator can set MLFLOW_TRACKING_URI to its URL."
+        )
+    token, user, password = (os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("TOKEN", "USERNAME", "PASSWORD"))
+    return httpx.Client(
+        base_url=f"{server.rstrip('/')}/api/2.0/",
+        auth=(user, password) if user and password else None,
+        headers={"Authorization": f"Bearer {token}"} if token else None,
+        timeout=TIMEOUT_SECONDS,
+    )

@@ -1,0 +1,1 @@
+"""One module for each kind of sender. `onnxmill_service.triggers.providers.contract` says what each offers."""

@@ -1,0 +1,98 @@
+"""Stores and finds triggers, and lists their deliveries."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, select, true
+
+from onnxmill.core.schemas.base import Page
+from onnxmill.core.schemas.triggers import Delivery, Trigger
+from onnxmill_service.access.callers import Caller, Permissions
+from onnxmill_service.batches.destinations import Destination
+from onnxmill_service.callbacks.outbox import check_callback
+from onnxmill_service.database.columns import Now
+from onnxmill_service.database.connections import upsert
+from onnxmill_service.errors import Forbidden, NotFound
+from onnxmill_service.jobs.accepting import sample_uris
+from onnxmill_service.jobs.queries import Paging, read_page
+from onnxmill_service.pipelines.queries import choose_pipeline
+from onnxmill_service.pipelines.schemas import NAME
+from onnxmill_service.stores.uris import Uri
+from onnxmill_service.triggers.schemas import TriggerOptions, TriggerRequest
+from onnxmill_service.triggers.tables import deliveries, triggers
+
+TriggerRow = Row[*tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class SavedTrigger:
+    name: str
+    options: TriggerOptions
+    caller: Caller
+    secret: str = field(repr=False)
+
+
+def put_trigger(connection: Connection, permissions: Permissions, name: str, request: TriggerRequest) -> Trigger:
+    sample_uris(permissions, choose_pipeline(connection, request.pipeline).pipeline)
+    check_callback(permissions.settings, request.callback_url)
+    if request.source:
+        permissions.check_read(Uri.parse(request.source))
+    if request.destination:
+        permissions.check_write(Destination.parse(request.destination).root)
+    row = {
+        "secret": request.secret.get_secret_value(),
+        "request": request.model_dump(mode="json", exclude={"secret"}, exclude_unset=True),
+        "submitted_by": permissions.caller.name,
+        "submitter_prefixes": permissions.caller.prefixes,
+        "updated_at": Now(),
+    }
+    putting = upsert(connection, triggers).values(name=name, **row)
+    putting = putting.on_conflict_do_update(index_elements=["name"], set_=row, where=_visible_to(permissions))
+    if (saved := connection.execute(putting.returning(triggers)).first()) is None:
+        raise Forbidden(f"Another key has a trigger named {name!r}. Choose another name.")
+    return _as_answer(saved)
+
+
+def get_trigger(connection: Connection, permissions: Permissions, name: str) -> Trigger:
+    return _as_answer(_find(connection, name, _visible_to(permissions)))
+
+
+def load_trigger(connection: Connection, name: str) -> SavedTrigger:
+    row = _find(connection, name, true())
+    caller = Caller(row.submitted_by, "submit", row.submitter_prefixes)
+    return SavedTrigger(row.name, TriggerOptions.parse(row.request), caller, row.secret)
+
+
+def delete_trigger(connection: Connection, permissions: Permissions, name: str) -> None:
+    connection.execute(delete(triggers).where(triggers.c.name == get_trigger(connection, permissions, name).name))
+
+
+def list_triggers(connection: Connection, permissions: Permissions, paging: Paging) -> Page[Trigger]:
+    rows, cursor = read_page(connection, select(triggers).where(_visible_to(permissions)), triggers.c.number, paging)
+    return Page(items=[_as_answer(row) for row in rows], next=cursor)
+
+
+def list_deliveries(connection: Connection, permissions: Permissions, name: str, paging: Paging) -> Page[Delivery]:
+    query = select(deliveries).where(deliveries.c.trigger_name == get_trigger(connection, permissions, name).name)
+    rows, cursor = read_page(connection, query, deliveries.c.number, paging)
+    return Page(items=[Delivery.model_validate(row._asdict()) for row in rows], next=cursor)
+
+
+def _visible_to(permissions: Permissions) -> ColumnElement[bool]:
+    """A delivery may name any source, so a key that is confined to prefixes sees only its own triggers."""
+    caller = permissions.caller
+    return true() if caller.prefixes is None else triggers.c.submitted_by == caller.name
+
+
+def _find(connection: Connection, name: str, visible: ColumnElement[bool]) -> TriggerRow:
+    query = select(triggers).where(triggers.c.name == name, visible)
+    if re.fullmatch(NAME, name) and (row := connection.execute(query).first()):
+        return row
+    raise NotFound(f"There is no trigger named {name!r}.")
+
+
+def _as_answer(row: TriggerRow) -> Trigger:
+    options = TriggerOptions.parse(row.request).model_dump(mode="json") | {"pipeline": row.request["pipeline"]}
+    own = {"name": row.name, "hook": f"/v1/hooks/{row.name}", "submitted_by": row.submitted_by}
+    return Trigger.model_validate({**options, **own, "updated_at": row.updated_at})

@@ -1,0 +1,59 @@
+"""Signing in. The cookie holds the key itself, so a revoked key is signed out at once."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+from urllib.parse import quote, unquote
+
+from fastapi import Depends, Form, Request, Response
+
+from onnxmill_service.access.callers import Permissions, Role
+from onnxmill_service.api.dependencies import authenticate, get_service
+from onnxmill_service.errors import Unauthorized
+from onnxmill_service.web.rendering import go_to, page_router, render
+
+router = page_router()
+
+
+def _cookie_name(request: Request) -> str:
+    """Browsers share cookies between the ports of a host."""
+    return f"onnxmill-{request.url.port or 'key'}"
+
+
+def _signed_in_as(role: Role) -> Callable[[Request], Awaitable[Permissions]]:
+    async def permissions(request: Request) -> Permissions:
+        if not (secret := request.cookies.get(_cookie_name(request))):
+            raise Unauthorized("Sign in first.")
+        request.state.caller = await authenticate(request, unquote(secret))
+        request.state.caller.require(role)
+        return Permissions((await get_service(request)).settings, request.state.caller)
+
+    return permissions
+
+
+Visitor = Annotated[Permissions, Depends(_signed_in_as("read"))]
+Operator = Annotated[Permissions, Depends(_signed_in_as("submit"))]
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request, next: str = "/") -> Response:
+    return render(request, "sign_in.html", next=next, error=None)
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request, key: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
+    try:
+        await authenticate(request, key.strip())
+    except Unauthorized as error:
+        return render(request, "sign_in.html", status=401, next=next, error=error)
+    is_own_path = re.fullmatch(r"/(?![/\\])[!-~]*", next)
+    response = go_to(next if is_own_path else "/")
+    response.set_cookie(_cookie_name(request), quote(key.strip()), httponly=True, secure=request.url.scheme == "https")
+    return response
+
+
+@router.post("/sign-out")
+def sign_out(request: Request) -> Response:
+    response = go_to("/sign-in")
+    response.delete_cookie(_cookie_name(request))
+    return response

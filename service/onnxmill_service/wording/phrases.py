@@ -1,0 +1,27 @@
+"""Numbers and tensors in words."""
+
+from onnxmill.core.report import ModelSummary, TensorSummary
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def opsets(summary: ModelSummary) -> str:
+    return ", ".join(f"{domain} {version}".removeprefix("ai.onnx ") for domain, version in summary.opsets.items())
+
+
+def shape(tensor: TensorSummary) -> str:
+    if tensor.shape is None:
+        return "of unknown rank"
+    return f"[{', '.join('?' if size is None else str(size) for size in tensor.shape)}]"
+
+
+def signature(tensor: TensorSummary) -> str:
+    return f"{tensor.type or 'unknown type'} {shape(tensor)}"

@@ -1,0 +1,170 @@
+"""One attempt at a job: fetch, transform in the sandbox, publish."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from onnxmill.core.errors import InvalidModel
+from onnxmill.core.schemas.jobs import Queue
+from onnxmill.pipeline.document import Pipeline
+from onnxmill_service.access.callers import Permissions
+from onnxmill_service.context import Service
+from onnxmill_service.errors import Unavailable
+from onnxmill_service.jobs.accepting import check_graph_size, queue_for, sample_uris
+from onnxmill_service.jobs.claiming import Claim
+from onnxmill_service.jobs.schemas import JobOptions
+from onnxmill_service.provenance.queries import read_record
+from onnxmill_service.provenance.records import FetchedFile, Record, tool_versions
+from onnxmill_service.provenance.replays import check_same_inputs, recorded_versions
+from onnxmill_service.provenance.statements import build_statement
+from onnxmill_service.stores.contract import StoredFile
+from onnxmill_service.stores.folder import translated_errors
+from onnxmill_workers.attesting import attesting
+from onnxmill_workers.fetching import SCRATCH, Fetcher, check_unchanged
+from onnxmill_workers.lease import HandBack, Lease
+from onnxmill_workers.publishing import Publisher, is_published
+from onnxmill_workers.reuse import Cache, digest_of
+from onnxmill_workers.sandbox.client import Child, Sandbox
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """What a worker lends to each attempt."""
+
+    service: Service
+    sandbox: Sandbox
+    scratch: Path
+    queues: Sequence[Queue]
+
+
+def run_attempt(workplace: Workplace, claim: Claim, lease: Lease) -> Record:
+    """Return the record of a result that is now at the job's destination."""
+    with ExitStack() as stack:
+        with translated_errors(SCRATCH):
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix=f"{claim.job_id}-", dir=workplace.scratch)))
+        try:
+            return Attempt(workplace, claim, lease, folder).run()
+        except InvalidModel as error:
+            patience = timedelta(seconds=claim.options["wait_for_weights_seconds"])
+            if (missing := error.details.get("missing_weights")) and datetime.now(UTC) < claim.created_at + patience:
+                raise Unavailable(f"The weights file {missing} is not there yet.") from None
+            raise
+
+
+class Attempt:
+    def __init__(self, workplace: Workplace, claim: Claim, lease: Lease, folder: Path) -> None:
+        self.workplace, self.claim, self.lease, self.folder = workplace, claim, lease, folder
+        self.source_folder, self.result_folder = folder / "source", folder / "result"
+        self.options = JobOptions.parse(claim.options)
+        self.permissions = Permissions(workplace.service.settings, claim.caller)
+        self.database = workplace.service.database
+        self.replayed = self._replayed_record()
+        self.fetcher = Fetcher(self.permissions, lease, recorded_versions(self.replayed) if self.replayed else {})
+
+    def run(self) -> Record:
+        if record := self._published_earlier():
+            return record
+        self.permissions.check_write(self.claim.destination)
+        graph = self.fetcher.pin(self.claim.source, self.claim.source_version_id)
+        check_graph_size(graph)
+        pipeline, samples = self._fetch_samples()
+        cache = Cache(self.database, self.claim, self.fetcher, samples, self.result_folder)
+        record = cache.look_up_unread(graph) or self._transform(graph, pipeline, cache)
+        self.lease.enter("publish")
+        self._add_companions(graph, record)
+        record.statement = build_statement(self.claim, record, started_at=self.lease.timeline()[0].started_at)
+        with attesting(self.database, self.permissions, self.claim, record, self.folder):
+            self._publish(record)
+        return record
+
+    def _replayed_record(self) -> Record | None:
+        if not self.claim.replay_of:
+            return None
+        with self.database.read() as connection:
+            return read_record(connection, self.claim.replay_of)
+
+    def _published_earlier(self) -> Record | None:
+        """Finish for an attempt that died between publishing and recording."""
+        record = Record.model_validate(self.claim.intent["record"]) if self.claim.intent else None
+        if record and is_published(self.claim.destination, record.result_files + record.copied_files):
+            with attesting(self.database, self.permissions, self.claim, record, self.folder):
+                return record
+        return None
+
+    def _transform(self, graph: StoredFile, pipeline: dict[str, Any], cache: Cache) -> Record:
+        with self.workplace.sandbox.child(self.folder, self.lease) as child:
+            source_files = self._fetch_model(graph, child)
+            if self.replayed:
+                check_same_inputs(self.replayed, source_files + cache.samples)
+            if record := cache.look_up(source_files):
+                return record
+            weights_sha256 = {file.name: file.sha256 for file in source_files[1:]}
+            with translated_errors(SCRATCH):
+                self.result_folder.mkdir()
+            source, output = self.source_folder / source_files[0].name, self.result_folder / self.claim.destination.name
+            report, files = child.transform(pipeline, source, output, weights_sha256)
+        return Record(
+            source_uri=str(graph.uri),
+            source_digest=digest_of(source_files),
+            source_files=source_files,
+            samples=cache.samples,
+            result_digest=files.digest,
+            result_files=[files.graph, *files.weights],
+            copied_files=[],
+            report=report,
+            tools=tool_versions(),
+            cache_key=None if report.verification.short_of_memory else cache.key(source_files),
+            same_bytes=files.digest == self.replayed.result_digest if self.replayed else None,
+        )
+
+    def _fetch_model(self, graph: StoredFile, child: Child) -> list[FetchedFile]:
+        self._check_queue(graph.size)
+        if graph.uri.is_archive:
+            return self._fetch_packed_model(graph, child)
+        fetched = self.fetcher.fetch({graph.uri.name: graph}, self.source_folder)
+        names = [name for name in child.weights_files(self.source_folder / graph.uri.name) if name != graph.uri.name]
+        weights = self.fetcher.pin_weights(graph, names)
+        if weights and not self.claim.source_version_id:
+            check_unchanged(graph)
+        self._check_queue(graph.size + sum(file.size for file in weights.values()))
+        return fetched + self.fetcher.fetch(weights, self.source_folder)
+
+    def _fetch_packed_model(self, archive: StoredFile, child: Child) -> list[FetchedFile]:
+        graph, *others = self.fetcher.fetch_archive(archive, self.source_folder)
+        names = child.weights_files(self.source_folder / graph.name)
+        return [graph, *{file.name: file for file in others if file.name in names}.values()]
+
+    def _check_queue(self, size: int) -> None:
+        if queue_for(self.permissions.settings, size) == "large" and "large" not in self.workplace.queues:
+            raise HandBack(f"The model has {size:,} bytes, so it waits for a worker of the large queue.", "large")
+
+    def _fetch_samples(self) -> tuple[dict[str, Any], list[FetchedFile]]:
+        """Return the pipeline with its samples' URIs replaced by paths in scratch space, and those files."""
+        document, folder = self.claim.pipeline, self.folder / "samples"
+        uris = sample_uris(self.permissions, Pipeline.parse(document))
+        if not uris:
+            return document, []
+        samples = self.fetcher.fetch({f"{i}/{uri.name}": self.fetcher.pin(uri) for i, uri in enumerate(uris)}, folder)
+        # The paths are relative to the child's folder, so that a report names none of the worker's own.
+        paths = [f"{folder.name}/{sample.name}" for sample in samples]
+        return {**document, "verify": {**document["verify"], "samples": paths}}, samples
+
+    def _add_companions(self, graph: StoredFile, record: Record) -> None:
+        taken = {file.name for file in (*record.source_files, *record.result_files)}
+        if companions := self.fetcher.pin_companions(graph, self.options.copy_globs, taken):
+            record.copied_files = list(self.fetcher.fetch(companions, self.result_folder))
+
+    def _publish(self, record: Record) -> None:
+        publisher = Publisher(
+            self.database,
+            self.claim,
+            self.result_folder,
+            twins=self.fetcher.fetched,
+            check_write=self.permissions.check_write,
+            checkpoint=self.lease.check,
+        )
+        publisher.publish(record, overwrite=self.options.overwrite)

@@ -1,0 +1,154 @@
+"""The worker's side of the sandbox."""
+
+import errno
+import json
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from onnxmill.core.errors import Error
+from onnxmill.core.manifest import SavedFiles
+from onnxmill.core.report import Report
+from onnxmill_service.errors import Crashed, OutOfMemory, Unavailable
+from onnxmill_workers.lease import Lease
+
+PASSED_VARIABLES = (
+    "PATH",
+    "PYTHONPATH",
+    "LD_LIBRARY_PATH",
+    "LANG",
+    "LC_ALL",
+    "OMP_NUM_THREADS",
+    "ORT_DISABLE_TELEMETRY",
+)
+"""All that the helper and its children get of the worker's environment."""
+CHECK_SECONDS = 0.1
+MAX_REPLY_BYTES = 64 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+class Child:
+    def __init__(self, channel: Connection, lifeline: socket.socket, lease: Lease, memory_bytes: int) -> None:
+        self._channel, self._lifeline, self._lease, self._memory_bytes = channel, lifeline, lease, memory_bytes
+
+    def weights_files(self, source: Path) -> list[str]:
+        return list(self._call(call="weights_files", source=str(source)))
+
+    def transform(
+        self, pipeline: Mapping[str, Any], source: Path, output: Path, known_sha256: Mapping[str, str]
+    ) -> tuple[Report, SavedFiles]:
+        outcome = self._call(
+            call="transform", pipeline=pipeline, source=str(source), output=str(output), known_sha256=known_sha256
+        )
+        return Report.model_validate(outcome["report"]), SavedFiles.model_validate(outcome["files"])
+
+    def send(self, **request: object) -> None:
+        with suppress(ConnectionError):  # the next read finds that the child is dead
+            self._channel.send_bytes(json.dumps(request).encode())
+
+    def end(self) -> str:
+        """Kill the child if it lives, wait until it is gone, and return its exit status."""
+        with suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+        with suppress(ConnectionError):
+            return self._lifeline.recv(16).decode()
+        return ""
+
+    def _call(self, **request: object) -> Any:
+        self.send(**request)
+        while "progress" in (reply := self._receive()):
+            self._lease.enter(*reply["progress"])
+        if "result" not in reply:
+            raise self._failure(reply)
+        return reply["result"]
+
+    def _receive(self) -> dict[str, Any]:
+        self._lease.check()
+        while not self._channel.poll(CHECK_SECONDS):
+            self._lease.check()
+        try:
+            return dict(json.loads(self._channel.recv_bytes(MAX_REPLY_BYTES)))
+        except (EOFError, OSError):
+            raise Crashed(f"The model's process {_describe_exit(self.end())} during `{self._lease.stage}`.") from None
+
+    def _failure(self, reply: Mapping[str, Any]) -> Error:
+        if "out_of_memory" in reply:
+            return OutOfMemory(
+                f"The job needed more than its {self._memory_bytes:,} bytes of memory during `{self._lease.stage}`. "
+                "The operator can raise ONNXMILL_JOB_MEMORY. A lower verify.level needs less."
+            )
+        if "trace" in reply:
+            log.error("A fault in the library:\n%s", reply["trace"])
+        error = Error.from_dict(reply["error"])
+        if error.details.get("errno") in (errno.ENOSPC, errno.EDQUOT):
+            return Unavailable(f"The worker's scratch disk is full. {error.message}")
+        return error
+
+
+def _describe_exit(status: str) -> str:
+    if not status:
+        return "was lost with the worker's helper process"
+    if int(status) >= 0:
+        return f"exited with the status {status}"
+    name = signal.Signals(-int(status)).name
+    return f"was killed by {name}" + (", as happens when the machine runs out of memory," if name == "SIGKILL" else "")
+
+
+class Sandbox:
+    """Keeps the warm helper running, and lends children of it."""
+
+    def __init__(self, scratch: Path, memory_bytes: int) -> None:
+        self._scratch, self._memory_bytes = scratch, memory_bytes
+        self._lock = threading.Lock()
+        self._start_helper()
+
+    def _start_helper(self) -> None:
+        environment = {name: os.environ[name] for name in PASSED_VARIABLES if name in os.environ}
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._helper = subprocess.Popen(
+                [sys.executable, "-P", "-m", "onnxmill_workers.sandbox.helper", str(theirs.fileno()), self._scratch],
+                env={**environment, "OPENBLAS_NUM_THREADS": "1"},  # a process that forks must have no threads
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,  # a signal to the worker's group must leave it to clean up
+            )
+        if not self._control.recv(1):
+            raise Unavailable("The worker's helper process did not start. Its error is in the worker's log.")
+
+    @contextmanager
+    def child(self, folder: Path, lease: Lease) -> Iterator[Child]:
+        (channel, their_channel), (lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
+        with Connection(channel.detach()) as connection, lifeline:
+            with their_channel, their_lifeline:
+                self._fork([their_channel.fileno(), their_lifeline.fileno()])
+            child = Child(connection, lifeline, lease, self._memory_bytes)
+            try:
+                child.send(folder=str(folder), memory_bytes=self._memory_bytes)
+                yield child
+            finally:
+                child.end()
+
+    def _fork(self, descriptors: list[int]) -> None:
+        with self._lock:
+            try:
+                socket.send_fds(self._control, [b"!"], descriptors)
+            except ConnectionError:
+                log.warning("The helper process ended with the status %s. Starting another.", self._helper.wait())
+                self._control.close()
+                self._start_helper()
+                socket.send_fds(self._control, [b"!"], descriptors)
+
+    def close(self) -> None:
+        self._control.close()
+        self._helper.wait()

@@ -1,0 +1,82 @@
+"""The warm helper: it imports the library once, and forks a child for each job.
+
+For each child the worker sends two sockets. The child gets the channel. The helper keeps the lifeline: it kills
+the child when the worker's end shuts, and answers with the child's exit status.
+"""
+
+import contextlib
+import gc
+import importlib
+import multiprocessing
+import pkgutil
+import shutil
+import socket
+import sys
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+
+import onnxmill
+from onnxmill.opsets.registry import all_adapters
+from onnxmill.opsets.schemas import versions
+from onnxmill.shapes.plugins import installed_plugins
+from onnxmill.simplifier.gains import gainful_rules
+from onnxmill_workers.sandbox.child import serve_job
+
+
+def main(control: socket.socket, scratch: str) -> None:
+    _warm_up()
+    children: dict[socket.socket, BaseProcess] = {}
+    try:
+        with contextlib.suppress(ConnectionError):
+            control.sendall(b"!")
+            while _serve(control, children):
+                pass
+    finally:
+        for lifeline, child in children.items():
+            _end(lifeline, child)
+    # The worker is gone. If it was killed, nobody else cleans up until another starts.
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _warm_up() -> None:
+    for module in pkgutil.walk_packages(onnxmill.__path__, "onnxmill."):
+        importlib.import_module(module.name)
+    # Plugins are only listed: importing one could start a thread, which a process that forks must not have.
+    for build_once in (versions, all_adapters, gainful_rules, installed_plugins):
+        build_once()
+    gc.freeze()  # or each child's collector would copy the pages that it shares
+
+
+def _serve(control: socket.socket, children: dict[socket.socket, BaseProcess]) -> bool:
+    """Handle the next events, and tell whether the worker is still there."""
+    ready = wait([control, *children, *(child.sentinel for child in children.values())])
+    for lifeline in [lifeline for lifeline, child in children.items() if lifeline in ready or child.sentinel in ready]:
+        _end(lifeline, children.pop(lifeline))
+    if control not in ready:
+        return True
+    message, descriptors, _, _ = socket.recv_fds(control, 1, 2)
+    if message:
+        lifeline = socket.socket(fileno=descriptors[1])
+        with Connection(descriptors[0]) as channel:
+            arguments = (channel, [control, lifeline, *children])
+            children[lifeline] = multiprocessing.get_context("fork").Process(target=_start_child, args=arguments)
+            children[lifeline].start()
+    return bool(message)
+
+
+def _start_child(channel: Connection, inherited: list[socket.socket]) -> None:
+    for other in inherited:
+        other.close()
+    serve_job(channel)
+
+
+def _end(lifeline: socket.socket, child: BaseProcess) -> None:
+    child.kill()
+    child.join()
+    with lifeline, contextlib.suppress(ConnectionError):
+        lifeline.sendall(str(child.exitcode).encode())
+    child.close()
+
+
+if __name__ == "__main__":
+    main(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])

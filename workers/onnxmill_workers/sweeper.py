@@ -1,0 +1,95 @@
+"""The chores that every worker repeats. Each is safe to run on many hosts at once."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from onnxmill.files.scratch import remove_abandoned
+from onnxmill_service.batches.planning import Planner
+from onnxmill_service.context import Service
+from onnxmill_service.errors import Unavailable
+from onnxmill_service.jobs import leases
+from onnxmill_service.logs import log_fields
+from onnxmill_service.stores import writing
+from onnxmill_workers.callbacks import CallbackSender
+from onnxmill_workers.worker import Worker
+
+LEASE_SWEEP_SECONDS = 1
+
+Chore = Callable[[], object]
+
+log = logging.getLogger(__name__)
+
+
+def chores(worker: Worker) -> list[tuple[Chore, float]]:
+    """Each chore, with the seconds between its runs. Each has a thread, so a slow one holds up no other."""
+    service = worker.service
+    return [
+        (LeaseSweep(service), LEASE_SWEEP_SECONDS),
+        (Planner(service).plan_all, 0.2),
+        (CallbackSender(service), 0.25),
+        (partial(_wake_if_idle, worker), 1),
+        (partial(_discard_abandoned_writes, service), 5),
+        (partial(remove_abandoned, service.settings.scratch_folder), 5),
+        (service.broker.discard_delivered, 60),
+    ]
+
+
+@contextmanager
+def sweeping(worker: Worker) -> Iterator[None]:
+    stop = threading.Event()
+    for chore, seconds in chores(worker):
+        threading.Thread(target=_repeat, args=(chore, seconds, stop), name="sweeper", daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+
+
+def _repeat(chore: Chore, seconds: float, stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            chore()
+        except Unavailable as outage:
+            log.warning("%s", outage)
+        except Exception:  # the next run may succeed, and without one, jobs could wait for ever
+            log.exception("A chore failed")
+        stop.wait(seconds)
+
+
+class LeaseSweep:
+    """Frees the jobs of workers that have died."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._last_sweep = self._not_before = time.monotonic()
+
+    def __call__(self) -> None:
+        settings = self._service.settings
+        with self._service.database.write() as connection:
+            now = time.monotonic()
+            if now - self._last_sweep > LEASE_SWEEP_SECONDS + settings.lease_seconds / 2:
+                # The database was down or locked, so no worker could renew its lease either. They get the time to,
+                # so that an outage counts as no crash.
+                self._not_before = now + settings.lease_seconds
+            self._last_sweep = now
+            freed = leases.free_expired(connection, settings.max_crashes) if now >= self._not_before else []
+        for job_id in freed:
+            with log_fields(job_id=job_id):
+                log.warning("The job's lease expired.")
+
+
+def _wake_if_idle(worker: Worker) -> None:
+    """Make up for lost messages. A busy worker sends none, since it claims again by itself."""
+    if worker.has_room:
+        worker.wake_for_due_jobs()
+
+
+def _discard_abandoned_writes(service: Service) -> None:
+    if notes := writing.unfinished(service.database):
+        with service.database.read() as connection:
+            alive = leases.running_attempts(connection)
+        writing.discard_abandoned(service.database, notes, alive)

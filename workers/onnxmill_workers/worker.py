@@ -1,0 +1,137 @@
+"""Claims jobs until none is left, and records how each attempt ended."""
+
+import logging
+import math
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+
+from sqlalchemy import Connection
+
+from onnxmill.core.errors import Error
+from onnxmill_service.errors import Crashed, Unavailable
+from onnxmill_service.jobs import leases
+from onnxmill_service.jobs.claiming import Claim, Claimer, has_due_jobs
+from onnxmill_service.jobs.endings import end_jobs
+from onnxmill_service.logs import log_fields
+from onnxmill_service.provenance.records import Record
+from onnxmill_workers.attempt import Workplace, run_attempt
+from onnxmill_workers.lease import HandBack, Lease
+
+RECORD_RETRY_SECONDS = 0.5
+
+Outcome = Record | Error | HandBack
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, workplace: Workplace, concurrency: int) -> None:
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.service = workplace.service
+        self._workplace, self._concurrency = workplace, concurrency
+        self._claimer = Claimer(self.name, workplace.queues, self.service.settings.lease_seconds)
+        self._busy_threads: set[int] = set()
+        self._stop_by = math.inf
+
+    def run_jobs(self) -> None:
+        self._busy_threads.add(threading.get_ident())
+        try:
+            if claim := self._claim():
+                with suppress(Unavailable):
+                    self.wake_for_due_jobs()
+            while claim:
+                with log_fields(job_id=claim.job_id, attempt=claim.attempt):
+                    self._run(claim)
+                claim = self._claim()
+        finally:
+            self._busy_threads.remove(threading.get_ident())
+
+    def wake_for_due_jobs(self) -> None:
+        with self.service.database.read() as connection:
+            for queue in self._workplace.queues:
+                if has_due_jobs(connection, queue):
+                    self.service.broker.wake(queue)
+
+    @property
+    def is_draining(self) -> bool:
+        return self._stop_by < math.inf
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._busy_threads) < self._concurrency and not self.is_draining
+
+    def drain(self) -> None:
+        """Take no more jobs, and hand back those that do not end in time."""
+        self._stop_by = min(self._stop_by, time.monotonic() + self.service.settings.drain_seconds)
+
+    def _must_stop(self) -> bool:
+        return time.monotonic() >= self._stop_by
+
+    def _claim(self) -> Claim | None:
+        if self.is_draining:
+            return None
+        claim = None
+        try:
+            with self.service.database.write() as connection:
+                claim = self._claimer.claim(connection)
+        except Unavailable as outage:
+            if claim:  # the commit may have gone through, and a lease left to expire would count as a crash
+                with suppress(leases.LeaseLost):
+                    self._record(claim, Lease(self.service, claim, self._must_stop), outage)
+            return None  # the sweeper sends another message
+        return claim
+
+    def _run(self, claim: Claim) -> None:
+        log.info("Started on %s", claim.source)
+        lease = Lease(self.service, claim, self._must_stop)
+        try:
+            with lease.renewed():
+                self._record(claim, lease, self._attempt(claim, lease))
+        except leases.LeaseLost:
+            log.info("Stopped: the job was cancelled, or given to another worker.")
+
+    def _attempt(self, claim: Claim, lease: Lease) -> Outcome:
+        try:
+            return run_attempt(self._workplace, claim, lease)
+        except (Error, HandBack) as outcome:
+            return outcome
+        except leases.LeaseLost:
+            raise
+        except Exception as error:  # the job must still end, and the worker go on
+            log.exception("A fault in the worker")
+            return Crashed(f"The worker met a fault of its own ({type(error).__name__}). Its log has the details.")
+
+    def _record(self, claim: Claim, lease: Lease, outcome: Outcome) -> None:
+        """Wait for the database if need be. A worker that must stop leaves the job to its lease's expiry."""
+        while True:
+            try:
+                with self.service.database.write() as connection:
+                    self._write_outcome(connection, claim, lease, outcome)
+                break
+            except Unavailable:
+                if self._must_stop():
+                    return
+                time.sleep(RECORD_RETRY_SECONDS)
+        log.info("%s", _describe(outcome, claim))
+        if isinstance(outcome, HandBack):
+            self.service.broker.wake(outcome.queue)
+
+    def _write_outcome(self, connection: Connection, claim: Claim, lease: Lease, outcome: Outcome) -> None:
+        held = leases.held(claim.job_id, claim.attempt)
+        if isinstance(outcome, HandBack):
+            leases.hand_back(connection, claim, str(outcome), outcome.queue)
+        elif isinstance(outcome, Unavailable):
+            leases.wait_out(connection, claim, outcome)
+        elif isinstance(outcome, Crashed):
+            leases.count_crash(connection, held, outcome.message, self.service.settings.max_crashes)
+        elif not end_jobs(connection, held, outcome, lease.timeline()):
+            raise leases.LeaseLost
+
+
+def _describe(outcome: Outcome, claim: Claim) -> str:
+    if isinstance(outcome, Record):
+        return f"Published {claim.destination}"
+    return f"{outcome.code}: {outcome.message}" if isinstance(outcome, Error) else f"Handed back: {outcome}"
