@@ -10,7 +10,7 @@ from onnxmill.core.errors import InvalidPipeline, UnknownName
 from onnxmill.graph.lookup import report_missing
 from onnxmill.pipeline.steps import Missing
 
-Wish = TypeVar("Wish")
+Setting = TypeVar("Setting")
 
 
 class Axis(NamedTuple):
@@ -32,21 +32,21 @@ class Selector(NamedTuple):
     kind: str = "tensor"
 
     def select(
-        self, wishes: Mapping[str, Mapping[int, Wish]], missing: Missing, warnings: list[str]
-    ) -> dict[Axis, Wish]:
+        self, settings: Mapping[str, Mapping[int, Setting]], missing: Missing, warnings: list[str]
+    ) -> dict[Axis, Setting]:
         """An exact name wins over a glob, and a later glob over an earlier one."""
-        by_glob: dict[Axis, Wish] = {}
-        by_name: dict[Axis, Wish] = {}
-        for name, by_position in wishes.items():
+        by_glob: dict[Axis, Setting] = {}
+        by_name: dict[Axis, Setting] = {}
+        for name, by_position in settings.items():
             if name in self.named:
                 for value in self.named[name]:
                     by_name |= self._named_axes(value, by_position, missing, warnings)
                 continue
             matches = [value for value in self.globbed if fnmatch.fnmatchcase(value.name or "", name)]
             found = {
-                axis: wish
+                axis: setting
                 for value in matches
-                for position, wish in by_position.items()
+                for position, setting in by_position.items()
                 if (axis := self._axis(value, position)) and self.fits_glob(axis)
             }
             if not matches:
@@ -57,18 +57,18 @@ class Selector(NamedTuple):
         return by_glob | by_name
 
     def _named_axes(
-        self, value: ir.Value, by_position: Mapping[int, Wish], missing: Missing, warnings: list[str]
-    ) -> dict[Axis, Wish]:
-        axes: dict[Axis, Wish] = {}
-        for position, wish in by_position.items():
+        self, value: ir.Value, by_position: Mapping[int, Setting], missing: Missing, warnings: list[str]
+    ) -> dict[Axis, Setting]:
+        axes: dict[Axis, Setting] = {}
+        for position, setting in by_position.items():
             if (axis := self._axis(value, position)) is None:
                 rank = self.rank(value)
                 problem = f"{value.name!r} has no axis {position}: its rank is {'not known' if rank is None else rank}."
                 if missing == "error":
                     raise UnknownName(f"{problem} Axes count from 0, or back from -1.")
                 warnings.append(problem)
-            elif axes.setdefault(axis, wish) != wish:
-                raise InvalidPipeline(f"The step gives {axis} twice, as {axes[axis]!r} and as {wish!r}.")
+            elif axes.setdefault(axis, setting) != setting:
+                raise InvalidPipeline(f"The step gives {axis} twice, as {axes[axis]!r} and as {setting!r}.")
         return axes
 
     def _axis(self, value: ir.Value, position: int) -> Axis | None:

@@ -9,7 +9,7 @@ from onnxmill.files.sparse import SparseTensor
 from onnxmill.files.stored import StoredTensor
 
 _PIECE_BYTES = 2**20
-_GLIMPSE_BYTES = 4096
+_PREFIX_BYTES = 4096
 
 
 def pieces(tensor: ir.TensorProtocol) -> Iterator[bytes]:
@@ -41,13 +41,13 @@ def digest(tensor: ir.TensorProtocol) -> bytes:
     return whole.digest()
 
 
-def glimpse(tensor: ir.TensorProtocol) -> tuple[object, ...]:
+def prefix_key(tensor: ir.TensorProtocol) -> tuple[object, ...]:
     """Return a key that equal tensors share, and that tells most others apart without reading them."""
     start = b""
     if isinstance(tensor, StoredTensor):
-        start = b"".join(tensor.file.chunks(tensor.span[0], min(tensor.nbytes, _GLIMPSE_BYTES)))
+        start = b"".join(tensor.file.chunks(tensor.span[0], min(tensor.nbytes, _PREFIX_BYTES)))
     elif is_dense_numbers(tensor):
-        start = tensor.tobytes()[:_GLIMPSE_BYTES]
+        start = tensor.tobytes()[:_PREFIX_BYTES]
     return tensor.dtype, tensor.shape.numpy(), hash(start)
 
 

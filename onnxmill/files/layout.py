@@ -24,18 +24,18 @@ class WeightsPlan:
 
 
 @dataclass
-class Layout:
+class StoragePlan:
     """Small tensors are in neither list: they are simply part of the graph."""
 
     inline: list[Slot] = field(default_factory=list)
     weights: list[WeightsPlan] = field(default_factory=list)
 
 
-def plan_layout(model: ir.Model, options: SaveOptions) -> Layout:
+def plan_layout(model: ir.Model, options: SaveOptions) -> StoragePlan:
     slots = [slot for slot in tensor_slots(model) if _is_bulk(slot.tensor)]
     if options.weights == "inline" or (options.weights == "keep" and not any(map(_was_external, slots))):
-        return Layout(inline=slots)
-    layout = Layout()
+        return StoragePlan(inline=slots)
+    layout = StoragePlan()
     by_source: dict[DataFile | None, list[Slot]] = {}
     for slot in slots:
         was_inline = isinstance(slot.tensor, StoredTensor) and slot.tensor.file.is_graph_file

@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidModel
 from onnxmill.files.locations import needed_bytes, open_data_file
-from onnxmill.files.protos import from_proto
 from onnxmill.files.reading import IN_GRAPH_FILE, read_proto
+from onnxmill.files.serde import from_proto
 from onnxmill.files.slots import tensor_slots
 from onnxmill.files.soundness import put_in_order
 from onnxmill.files.sparse import SparseTensor

@@ -8,10 +8,10 @@ import onnx
 
 from onnxmill.core.errors import InvalidModel
 from onnxmill.files.diagnosis import lookalike
-from onnxmill.files.proto_walk import tensors
 from onnxmill.files.reading import IN_GRAPH_FILE
 from onnxmill.files.soundness import data_bytes
 from onnxmill.files.stored import DataFile
+from onnxmill.graph.protos import tensors
 
 
 def needed_bytes(proto: onnx.ModelProto) -> dict[str, int]:

@@ -13,7 +13,7 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError, Message
 
 from onnxmill.core.errors import InvalidModel, LimitExceeded
-from onnxmill.files.proto_walk import attributes, scopes, tensors
+from onnxmill.graph.protos import attributes, scopes, tensors
 from onnxmill.graph.walk import describe_node, graphs_within, subgraphs
 
 MAX_GRAPH_NESTING = 24

@@ -11,8 +11,8 @@ import onnx
 import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidModel, LimitExceeded
-from onnxmill.files.proto_walk import Scope
 from onnxmill.files.slots import reference
+from onnxmill.graph.protos import Scope
 
 MAX_DENSE_ELEMENTS = 2**32
 STAND_IN_PREFIX = "#sparse/"

@@ -16,9 +16,9 @@ import onnx_ir as ir
 from onnxmill.core.errors import InvalidPipeline, LimitExceeded, WriteFailed
 from onnxmill.core.manifest import ModelFile, SavedFiles
 from onnxmill.files.framing import Splicer, field_header
-from onnxmill.files.layout import Layout, WeightsPlan, plan_layout
-from onnxmill.files.protos import to_proto
+from onnxmill.files.layout import StoragePlan, WeightsPlan, plan_layout
 from onnxmill.files.reading import MAX_GRAPH_FILE_BYTES, text_format_of
+from onnxmill.files.serde import to_proto
 from onnxmill.files.slots import Slot, reference, substituted
 from onnxmill.files.stored import StoredTensor
 from onnxmill.pipeline.document import SaveOptions
@@ -146,7 +146,7 @@ def _weights_name(options: SaveOptions, graph_path: Path, sha256: str) -> str:
     return name
 
 
-def _graph_pieces(model: ir.Model, layout: Layout, references: References) -> Sequence[bytes | _TensorData]:
+def _graph_pieces(model: ir.Model, layout: StoragePlan, references: References) -> Sequence[bytes | _TensorData]:
     """Serialize the graph with a mark in place of each large inline tensor, then splice the data in at the marks."""
     marks = {f"{_TO_SPLICE}{index}": slot for index, slot in enumerate(layout.inline)}
     with substituted([*references, *((slot, reference(slot.tensor, mark)) for mark, slot in marks.items())]):

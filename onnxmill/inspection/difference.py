@@ -62,7 +62,7 @@ class WeightChange(Change[WeightSummary]):
     """Between corresponding elements, if the shape and type are the same and the difference is finite."""
 
 
-class Difference(BaseModel):
+class ModelDiff(BaseModel):
     """Each list holds only what differs. Where a model keeps its weights makes no difference."""
 
     before: ModelSummary
@@ -114,10 +114,10 @@ class _Side:
                 self._index("/".join(filter(None, (scope, name, label))), subgraph)
 
 
-def diff_models(path_a: str | os.PathLike[str], path_b: str | os.PathLike[str]) -> Difference:
+def diff_models(path_a: str | os.PathLike[str], path_b: str | os.PathLike[str]) -> ModelDiff:
     """Say what turns the first model into the second. Weights are streamed, never held."""
     a, b = _Side(Path(path_a)), _Side(Path(path_b))
-    return Difference(
+    return ModelDiff(
         before=a.summary,
         after=b.summary,
         properties=_changes(str, _properties(a.model, b.model), _properties(b.model, a.model)),

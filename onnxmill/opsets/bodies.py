@@ -9,16 +9,16 @@ import onnx.parser
 import onnx_ir as ir
 
 from onnxmill.graph.origin import mark
+from onnxmill.graph.schemas import Schema, is_standard
 from onnxmill.graph.walk import captured_values, default_opset, defined_values, subgraphs
 from onnxmill.opsets.building import DIALECT, Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.schemas import Schema, is_standard
-from onnxmill.opsets.subject import Subject
 
 Values = Sequence[ir.Value | None]
 
 
-def expand(node: Subject, op: Ops, *, schema: Schema | None = None, opset: int | None = None) -> Values:
+def expand(node: NodeView, op: Ops, *, schema: Schema | None = None, opset: int | None = None) -> Values:
     """Rebuild the node from the standard's definition of its operator: that of its own version, or of `schema`."""
     schema = schema or node.schema
     given = {name: node[name] for name in schema.defaults}
@@ -72,7 +72,7 @@ def _type_proto(value: ir.Value | None, op: Ops) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
     op.dtype(value)
-    described = ir.Value(name=value.name, type=op.knowledge.type(value), shape=op.facts.ir_shape(value))
+    described = ir.Value(name=value.name, type=op.tracker.type(value), shape=op.facts.ir_shape(value))
     return ir.serde.serialize_value(described).type
 
 
@@ -107,7 +107,7 @@ class _Body:
             return self._op.node(node.op_type, inputs, attributes, outputs=len(node.outputs), opset=self._opset)
         foreign = self._op.builder.node(node.op_type, inputs, attributes, domain=node.domain, outputs=len(node.outputs))
         foreign.overload = node.overload
-        self._op.knowledge.add(foreign, self._opset)
+        self._op.tracker.add(foreign, self._opset)
         return foreign.outputs
 
     def _inputs(self, node: ir.Node) -> list[ir.Value | None]:
@@ -141,5 +141,5 @@ class _Body:
                 self._adopt(subgraph)
             node.attributes.update({attribute.name: attribute for attribute in self._resolve(references)})
             mark(node, self._op.builder.origin)
-            self._op.knowledge.opsets[node] = self._opset
+            self._op.tracker.opsets[node] = self._opset
         return graph

@@ -13,11 +13,11 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnxmill.graph.editor import Builder
-from onnxmill.graph.evaluation import Array
-from onnxmill.opsets.knowledge import MAX_CONSTANT_BYTES, Knowledge
+from onnxmill.graph.schemas import schema_at
 from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.schemas import schema_at
 from onnxmill.opsets.shortcuts import shortcut
+from onnxmill.opsets.tracking import MAX_CONSTANT_BYTES, ValueTracker
+from onnxmill.runtimes.evaluation import Array
 
 DIALECT = 20
 END = np.iinfo(np.int64).max
@@ -30,10 +30,10 @@ Operand = ir.Value | npt.ArrayLike | None
 class Ops:
     """Builds nodes before the one being adapted. What is constant is folded, and what does nothing is left out."""
 
-    def __init__(self, builder: Builder, knowledge: Knowledge, next_opset: int, warn: Callable[[str], None]) -> None:
+    def __init__(self, builder: Builder, tracker: ValueTracker, next_opset: int, warn: Callable[[str], None]) -> None:
         self.builder = builder
-        self.knowledge = knowledge
-        self.facts = knowledge.facts
+        self.tracker = tracker
+        self.facts = tracker.facts
         self.warn = warn
         self._next_opset = next_opset
 
@@ -52,10 +52,10 @@ class Ops:
         opset: int = DIALECT,
     ) -> Sequence[ir.Value]:
         node = self.builder.node(op_type, self._values(op_type, inputs, opset), attributes, outputs=outputs)
-        self.knowledge.add(node, opset)
-        if (same := shortcut(node, self.knowledge)) is not None:
+        self.tracker.add(node, opset)
+        if (same := shortcut(node, self.tracker)) is not None:
             return [same]
-        folded = [self.knowledge.contents(value) for value in node.outputs]
+        folded = [self.tracker.contents(value) for value in node.outputs]
         numbers = [array for array in folded if array is not None and array.dtype.kind not in "OSU"]
         return [self.constant(array) for array in numbers] if len(numbers) == outputs else node.outputs
 
@@ -116,12 +116,12 @@ class Ops:
         return size if isinstance(size, int) else None
 
     def contents(self, value: ir.Value) -> Array | None:
-        return self.knowledge.contents(value)
+        return self.tracker.contents(value)
 
     # The rest refuse the conversion when the answer is not known.
 
     def dtype(self, value: ir.Value) -> ir.DataType:
-        if (dtype := self.knowledge.dtype(value)) is None:
+        if (dtype := self.tracker.dtype(value)) is None:
             raise Refusal(f"the type of {value.name!r} is unknown")
         return dtype
 

@@ -10,20 +10,20 @@ import onnx_ir as ir
 from onnxmill.core.errors import UnsupportedConversion
 from onnxmill.files.soundness import put_in_order
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between, type_string
 from onnxmill.graph.walk import default_opset
 from onnxmill.opsets.converter import Blocker, Converter, Treatment
 from onnxmill.opsets.element_types import doubtful_values, present_types
 from onnxmill.opsets.ir_versions import FIRST_IR_WITH_FUNCTIONS, lowest_ir_version, set_ir_version
-from onnxmill.opsets.knowledge import source_opsets
 from onnxmill.opsets.reviewed import adapter_for
-from onnxmill.opsets.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between, type_string
+from onnxmill.opsets.tracking import source_opsets
 
 LOWEST_TARGET = 9
 """How far down a model can be taken. Going up has no such bound."""
 
 
 @dataclass
-class Outcome:
+class Conversion:
     model: ir.Model
     treatments: Mapping[str, Counter[Treatment]]
     inlined: list[ir.OperatorIdentifier] = field(default_factory=list)
@@ -31,27 +31,27 @@ class Outcome:
     blockers: list[Blocker] = field(default_factory=list)
 
 
-def convert(model: ir.Model, target: int, ir_version: int | None) -> Outcome:
+def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
     """Take the model to the target opset, and to `ir_version` or else the lowest that it then needs."""
     source = default_opset(model) or target
     _check_range(source, target)
     opsets = source_opsets(model)
     flatten = ir_version is not None and ir_version < FIRST_IR_WITH_FUNCTIONS and bool(model.functions)
     if ir_version is None and _needs_only_labels(model, opsets, target):
-        outcome = Outcome(model, _all_relabelled(opsets))
+        conversion = Conversion(model, _all_relabelled(opsets))
     else:
         put_in_order(model)
-        outcome = _attempt(model, target, flatten=flatten)
-        if outcome.blockers:
-            raise _refusal(model, source, target, outcome.blockers)
-    _label(outcome.model, target)
-    set_ir_version(outcome.model, _choose_ir_version(outcome.model, ir_version))
-    model.graph, model.ir_version = outcome.model.graph, outcome.model.ir_version
-    functions = dict(outcome.model.functions)
+        conversion = _attempt(model, target, flatten=flatten)
+        if conversion.blockers:
+            raise _refusal(model, source, target, conversion.blockers)
+    _label(conversion.model, target)
+    set_ir_version(conversion.model, _choose_ir_version(conversion.model, ir_version))
+    model.graph, model.ir_version = conversion.model.graph, conversion.model.ir_version
+    functions = dict(conversion.model.functions)
     model.functions.clear()
     model.functions.update(functions)
-    outcome.warnings += _foreign_operators(model, opsets)
-    return outcome
+    conversion.warnings += _foreign_operators(model, opsets)
+    return conversion
 
 
 def _check_range(source: int, target: int) -> None:
@@ -95,7 +95,7 @@ def _all_relabelled(opsets: Mapping[ir.Node, int]) -> Mapping[str, Counter[Treat
     return treatments
 
 
-def _attempt(model: ir.Model, target: int, *, flatten: bool = False) -> Outcome:
+def _attempt(model: ir.Model, target: int, *, flatten: bool = False) -> Conversion:
     """Convert a copy. A function that blocks is inlined, since each call may supply what the body lacks."""
     inlined = dict.fromkeys(model.functions if flatten else ())
     while True:
@@ -105,7 +105,7 @@ def _attempt(model: ir.Model, target: int, *, flatten: bool = False) -> Outcome:
         converter.run()
         blocked = [blocker.function for blocker in converter.blockers if blocker.function is not None]
         if not blocked:
-            return Outcome(copy, converter.treatments, list(inlined), converter.warnings, converter.blockers)
+            return Conversion(copy, converter.treatments, list(inlined), converter.warnings, converter.blockers)
         inlined.update(dict.fromkeys(blocked))
 
 

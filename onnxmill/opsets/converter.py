@@ -14,18 +14,18 @@ import onnx_ir as ir
 from onnxmill.graph.editor import Builder, Editor
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.pruning import remove_unused
+from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
 from onnxmill.graph.walk import all_nodes, default_opset, describe_node, graphs_within, is_used, subgraphs
 from onnxmill.opsets import bodies
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.element_types import doubtful_values, fit_types, present_types
 from onnxmill.opsets.functions import sometimes_absent_inputs
-from onnxmill.opsets.knowledge import Knowledge
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Adapter, all_adapters
 from onnxmill.opsets.reviewed import adapter_for
-from onnxmill.opsets.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
 from onnxmill.opsets.sharing import merge_duplicates
-from onnxmill.opsets.subject import Subject
+from onnxmill.opsets.tracking import ValueTracker
 
 Treatment = Literal["relabelled", "adapted", "rebuilt"]
 
@@ -51,7 +51,7 @@ class Converter:
         self._target = target
         self._inlined = {identifier: model.functions[identifier] for identifier in inlined}
         self._present_types = present_types(model)
-        self._knowledge = Knowledge(model)
+        self._tracker = ValueTracker(model)
         self._editor = Editor(model)
         self._users_nodes = set(all_nodes(model))
         self._sometimes_absent = sometimes_absent_inputs(model)
@@ -88,7 +88,7 @@ class Converter:
 
     def _convert_users(self, node: ir.Node) -> set[str]:
         """Convert a node of the source's own, and record how it went."""
-        opset, edits, described = self._knowledge.opsets[node], self._edits, describe_node(node)
+        opset, edits, described = self._tracker.opsets[node], self._edits, describe_node(node)
         if not is_standard(node, opset):
             return set()
         self._current = described
@@ -114,10 +114,10 @@ class Converter:
         self.blockers.append(Blocker(described, node.op_type, preamble + refusal.reason, reachable, function))
 
     def _convert(self, node: ir.Node) -> set[str]:
-        source = opset = self._knowledge.opsets[node]
+        source = opset = self._tracker.opsets[node]
         if not is_standard(node, source):
             return set()
-        self._knowledge.deduce_types(node)
+        self._tracker.deduce_types(node)
         released, helpers, crossed = list(node.inputs), list[ir.Node](), list[int]()
         try:
             for version in steps_between(node.op_type, source, self._target):
@@ -156,7 +156,7 @@ class Converter:
         if not schema.onnx.min_input <= len(node.inputs) <= schema.onnx.max_input:
             raise Refusal(f"{node.op_type} does not take {len(node.inputs)} inputs at opset {target}")
         doubtful = doubtful_values(node, schema_at(node.op_type, source), schema, self._present_types)
-        if untyped := next((value for value in doubtful if self._knowledge.type(value) is None), None):
+        if untyped := next((value for value in doubtful if self._tracker.type(value) is None), None):
             doubt = f"the type of {untyped.name!r} is unknown, and {node.op_type} takes fewer types at opset {target}"
             if self._function is not None:
                 raise Refusal(doubt)
@@ -166,29 +166,29 @@ class Converter:
     def _apply(self, adapter: Adapter, node: ir.Node, opset: int, following: int, label: str) -> list[ir.Node]:
         """Run an adapter, and return the nodes that it added."""
         builder = self._editor.at(node, Origin(label))
-        subject = Subject(node, schema_at(node.op_type, opset), self._target, builder.origin)
+        view = NodeView(node, schema_at(node.op_type, opset), self._target, builder.origin)
         optional = self._sometimes_absent.intersection(node.inputs)
-        replacement = adapter(subject, Ops(builder, self._knowledge, following, self._warn))
-        if optional and (replacement is not None or subject.is_edited):
+        replacement = adapter(view, Ops(builder, self._tracker, following, self._warn))
+        if optional and (replacement is not None or view.is_edited):
             raise Refusal("it reads an input that some calls of its function leave out")
         if replacement is None:
             builder.abandon()
         else:
             self._replace(builder, [replacement] if isinstance(replacement, ir.Value) else replacement)
-        self._edits += replacement is not None or subject.is_edited
+        self._edits += replacement is not None or view.is_edited
         return self._register(builder.nodes)
 
     def _replace(self, builder: Builder, values: Sequence[ir.Value | None]) -> None:
         for new, old in zip(values, builder.anchor.outputs, strict=False):
             if new is not None and new.producer() in builder.nodes:
-                self._knowledge.facts.inherit(new, old)
+                self._tracker.facts.inherit(new, old)
         builder.replace(values)
 
     def _inline(self, call: ir.Node) -> set[str]:
         function = self._inlined[call.op_identifier()]
         builder = self._editor.at(call, Origin(f"inlining of the function {function.name!r}"))
-        opset = default_opset(function) or self._knowledge.opsets[call]
-        builder.replace(bodies.inline(call, function, Ops(builder, self._knowledge, opset, self._warn), opset))
+        opset = default_opset(function) or self._tracker.opsets[call]
+        builder.replace(bodies.inline(call, function, Ops(builder, self._tracker, opset, self._warn), opset))
         for domain, version in function.opset_imports.items():
             self._model.opset_imports.setdefault(domain, version)
             if self._function is not None:
@@ -199,8 +199,8 @@ class Converter:
 
     def _register(self, nodes: list[ir.Node]) -> list[ir.Node]:
         for node in nodes:
-            if node not in self._knowledge.opsets:  # an Identity that the builder put before a graph's output
-                self._knowledge.add(node, NEWEST_OPSET)
+            if node not in self._tracker.opsets:  # an Identity that the builder put before a graph's output
+                self._tracker.add(node, NEWEST_OPSET)
         return nodes
 
     def _warn(self, remark: str) -> None:

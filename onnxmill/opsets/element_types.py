@@ -7,12 +7,12 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnxmill.graph.dtypes import dtype_name
+from onnxmill.graph.schemas import Schema, tensor_string, type_string
 from onnxmill.graph.walk import all_graphs, all_nodes, defined_values
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement
-from onnxmill.opsets.schemas import Schema, tensor_string, type_string
-from onnxmill.opsets.subject import Subject
 
 # Each holds every value of its key. onnxruntime has more kernels for the earlier ones.
 _SMALL_INTEGER_HOMES = (DataType.INT32, DataType.INT64, DataType.FLOAT)
@@ -42,12 +42,12 @@ _TYPE_ATTRIBUTES = frozenset({"dtype", "output_datatype", "output_dtype", "outpu
 _MADE_BY_OPERATORS = frozenset({DataType.BOOL, DataType.FLOAT, DataType.INT32, DataType.INT64, DataType.UINT8})
 
 
-def fit_types(node: Subject, op: Ops) -> Replacement:
+def fit_types(node: NodeView, op: Ops) -> Replacement:
     """Adapt a node whose types its schema does not admit."""
     wider = {
         parameter: _wider_type(node, parameter, value_type)
         for parameter, value in node.schema.parameters(node.ir)
-        if (value_type := op.knowledge.type(value)) and type_string(value_type) not in node.schema.allowed[parameter]
+        if (value_type := op.tracker.type(value)) and type_string(value_type) not in node.schema.allowed[parameter]
     }
     if not wider:
         return None
@@ -59,7 +59,7 @@ def fit_types(node: Subject, op: Ops) -> Replacement:
     return [op.cast_like(new, old) if parameter in wider and old.name else new for (parameter, old), new in outputs]
 
 
-def _wider_type(node: Subject, parameter: str, value_type: ir.TypeProtocol) -> DataType:
+def _wider_type(node: NodeView, parameter: str, value_type: ir.TypeProtocol) -> DataType:
     if not isinstance(value_type, ir.TensorType):
         raise Refusal(f"{node.op_type} does not take {type_string(value_type)} at opset {node.target}")
     dtype = value_type.dtype

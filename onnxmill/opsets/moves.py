@@ -7,13 +7,13 @@ from onnx_ir import AttributeType, DataType
 
 from onnxmill.opsets.building import END, Operand, Ops
 from onnxmill.opsets.functions import is_always_supplied
-from onnxmill.opsets.subject import Subject
+from onnxmill.opsets.node_view import NodeView
 
 _FIRST_OPSET_WITH_LITERAL_CONSTANTS = 12
 _LITERALS = {AttributeType.INT: "value_int", AttributeType.INTS: "value_ints", AttributeType.FLOAT: "value_float"}
 
 
-def attribute_value(node: Subject, op: Ops, name: str, dtype: DataType = DataType.INT64) -> ir.Value | None:
+def attribute_value(node: NodeView, op: Ops, name: str, dtype: DataType = DataType.INT64) -> ir.Value | None:
     """Return an attribute as a constant. In a function, the constant refers to the caller's attribute if this did."""
     attribute = node.ir.attributes.get(name)
     if attribute is not None and attribute.ref_attr_name and _can_refer(node, op, attribute):
@@ -23,19 +23,19 @@ def attribute_value(node: Subject, op: Ops, name: str, dtype: DataType = DataTyp
     return None if node[name] is None else op.constant(node[name], dtype)
 
 
-def _can_refer(node: Subject, op: Ops, reference: ir.Attr) -> bool:
+def _can_refer(node: NodeView, op: Ops, reference: ir.Attr) -> bool:
     """A Constant has no default, so every call must supply the attribute."""
     if node.target < _FIRST_OPSET_WITH_LITERAL_CONSTANTS or reference.type not in _LITERALS:
         return False
     return is_always_supplied(op.builder.editor.model, node.ir, reference.ref_attr_name or "")
 
 
-def attribute_to_input(node: Subject, op: Ops, name: str, index: int, dtype: DataType = DataType.INT64) -> None:
+def attribute_to_input(node: NodeView, op: Ops, name: str, index: int, dtype: DataType = DataType.INT64) -> None:
     node.set_input(index, attribute_value(node, op, name, dtype))
     node.drop(name)
 
 
-def integers_to_attribute(node: Subject, op: Ops, index: int, name: str) -> None:
+def integers_to_attribute(node: NodeView, op: Ops, index: int, name: str) -> None:
     """Turn an input that must be constant into a list attribute. An empty one is left out."""
     if (value := node.optional(index)) is None:
         return
@@ -48,7 +48,7 @@ def integers_to_attribute(node: Subject, op: Ops, index: int, name: str) -> None
     node.set_input(index, None)
 
 
-def count_axes_from_front(node: Subject, op: Ops, name: str, added_axes: int = 0) -> None:
+def count_axes_from_front(node: NodeView, op: Ops, name: str, added_axes: int = 0) -> None:
     """Rewrite a negative axis, or those of a list. `added_axes` is how many more the output has than the input."""
     if name not in node.ir.attributes:
         return

@@ -10,12 +10,12 @@ import onnx_ir as ir
 
 from onnxmill.opsets import adapters
 from onnxmill.opsets.building import Ops
-from onnxmill.opsets.subject import Subject
+from onnxmill.opsets.node_view import NodeView
 
 Replacement = ir.Value | Sequence[ir.Value | None] | None
 """What stands for the node's outputs; or None if the node stays, perhaps edited."""
 
-Adapter = Callable[[Subject, Ops], Replacement]
+Adapter = Callable[[NodeView, Ops], Replacement]
 Direction = Literal["up", "down"]
 
 _ADAPTERS: dict[tuple[str, int, Direction], Adapter] = {}

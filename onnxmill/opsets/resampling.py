@@ -10,11 +10,11 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.subject import Subject
 
 
-class _Axis(NamedTuple):
+class _ResizedAxis(NamedTuple):
     number: int
     before: ir.Value
     after: ir.Value
@@ -23,7 +23,7 @@ class _Axis(NamedTuple):
     region: tuple[ir.Value, ir.Value] | None
 
 
-def scales_and_sizes(node: Subject, op: Ops) -> tuple[ir.Value | None, ir.Value | None]:
+def scales_and_sizes(node: NodeView, op: Ops) -> tuple[ir.Value | None, ir.Value | None]:
     """Return the one that is given, and None for the other. Opset 11 passes an empty tensor for it."""
     if node.schema.version == 10:
         return node.input(1), None
@@ -31,7 +31,7 @@ def scales_and_sizes(node: Subject, op: Ops) -> tuple[ir.Value | None, ir.Value 
     return (node.input(2), None) if sizes is None or op.static(sizes, 0) == 0 else (None, sizes)
 
 
-def resample(node: Subject, op: Ops) -> ir.Value:
+def resample(node: NodeView, op: Ops) -> ir.Value:
     data = node.input()
     if node["mode"] != "nearest" and not op.dtype(data).is_floating_point():
         raise Refusal("it interpolates integers in a way that the target lacks, and runtimes round those differently")
@@ -44,7 +44,7 @@ def resample(node: Subject, op: Ops) -> ir.Value:
     return data
 
 
-def _resized_axes(node: Subject, op: Ops) -> list[_Axis]:
+def _resized_axes(node: NodeView, op: Ops) -> list[_ResizedAxis]:
     data, (scales, sizes) = node.input(), scales_and_sizes(node, op)
     indices = [op.axis(axis, data) for axis in node["axes"] or range(op.rank(data))]
     policy, is_cropped = node["keep_aspect_ratio_policy"] or "stretch", _mapping(node) == "tf_crop_and_resize"
@@ -56,28 +56,28 @@ def _resized_axes(node: Subject, op: Ops) -> list[_Axis]:
             region = start, end
         if scales is not None:
             scale = op.Gather(scales, place)
-            axes.append(_Axis(index, before, op.Floor(op.Mul(before, scale)), scale, region))
+            axes.append(_ResizedAxis(index, before, op.Floor(op.Mul(before, scale)), scale, region))
         else:
             after = op.cast_like(op.Gather(sizes, place), before)
-            axes.append(_Axis(index, before, after, op.Div(after, before), region))
+            axes.append(_ResizedAxis(index, before, after, op.Div(after, before), region))
     if sizes is not None and policy != "stretch":
         scale = functools.reduce(op.Min if policy == "not_larger" else op.Max, [axis.scale for axis in axes])
         return [axis._replace(scale=scale, after=op.Floor(op.Add(op.Mul(axis.before, scale), 0.5))) for axis in axes]
     return [axis for place, axis in enumerate(axes) if is_cropped or not _is_kept(op, data, axis, sizes, place)]
 
 
-def _is_kept(op: Ops, data: ir.Value, axis: _Axis, sizes: ir.Value | None, place: int) -> bool:
+def _is_kept(op: Ops, data: ir.Value, axis: _ResizedAxis, sizes: ir.Value | None, place: int) -> bool:
     shape, wanted = op.facts.shape(data), op.facts.elements(sizes) if sizes else None
     if shape is not None and wanted is not None:
         return op.facts.equal(shape[axis.number], wanted[place])
     return bool(op.contents(axis.scale) == 1)
 
 
-def _mapping(node: Subject) -> str:
+def _mapping(node: NodeView) -> str:
     return node["coordinate_transformation_mode"] or "asymmetric"
 
 
-def _source_places(node: Subject, op: Ops, axis: _Axis) -> ir.Value:
+def _source_places(node: NodeView, op: Ops, axis: _ResizedAxis) -> ir.Value:
     """Return, for each place along the output's axis, where it lies along the input's."""
     x = op.cast(op.Range(0, op.cast(axis.after, DataType.INT64), 1), DataType.FLOAT)
     last, steps, is_many = op.Sub(axis.before, 1), op.Max(op.Sub(axis.after, 1), 1), op.Greater(axis.after, 1)
@@ -103,7 +103,7 @@ def _source_places(node: Subject, op: Ops, axis: _Axis) -> ir.Value:
     raise Refusal(f"its coordinate_transformation_mode {_mapping(node)!r} is unknown")
 
 
-def _nearest(node: Subject, op: Ops, data: ir.Value, axis: _Axis, places: ir.Value) -> ir.Value:
+def _nearest(node: NodeView, op: Ops, data: ir.Value, axis: _ResizedAxis, places: ir.Value) -> ir.Value:
     match node["nearest_mode"]:
         case "floor":
             rounded = op.Floor(places)
@@ -118,7 +118,7 @@ def _nearest(node: Subject, op: Ops, data: ir.Value, axis: _Axis, places: ir.Val
     return _gather_inside(op, data, axis, rounded)
 
 
-def _interpolated(node: Subject, op: Ops, data: ir.Value, axis: _Axis, places: ir.Value) -> ir.Value:
+def _interpolated(node: NodeView, op: Ops, data: ir.Value, axis: _ResizedAxis, places: ir.Value) -> ir.Value:
     is_cubic = node["mode"] == "cubic"
     squeeze = op.Min(axis.scale, 1) if node["antialias"] else op.constant(1.0)  # a wider filter when shrinking
     reach = op.Ceil(op.Div(2 if is_cubic else 1, squeeze))
@@ -142,9 +142,9 @@ def cubic_weights(op: Ops, distance: ir.Value, a: float) -> ir.Value:
     return op.Where(op.Less(distance, 1), near, op.Where(op.Less(distance, 2), far, 0))
 
 
-def _gather_inside(op: Ops, data: ir.Value, axis: _Axis, places: ir.Value) -> ir.Value:
+def _gather_inside(op: Ops, data: ir.Value, axis: _ResizedAxis, places: ir.Value) -> ir.Value:
     return op.Gather(data, op.cast(op.Max(op.Min(places, op.Sub(axis.before, 1)), 0), DataType.INT64), axis=axis.number)
 
 
-def _along(op: Ops, vector: ir.Value, data: ir.Value, axis: _Axis) -> ir.Value:
+def _along(op: Ops, vector: ir.Value, data: ir.Value, axis: _ResizedAxis) -> ir.Value:
     return op.unsqueeze(vector, range(1, op.rank(data) - axis.number))

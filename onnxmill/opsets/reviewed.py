@@ -2,11 +2,11 @@
 
 import onnx_ir as ir
 
+from onnxmill.graph.schemas import versions
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Adapter, all_adapters
-from onnxmill.opsets.schemas import versions
-from onnxmill.opsets.subject import Subject
 
 # Each of these changes only prose, or the types allowed, which the converter checks for every node.
 _HARMLESS = {
@@ -79,7 +79,7 @@ def adapter_for(op_type: str, version: int, *, going_up: bool) -> Adapter | None
     return None if is_reviewed(op_type, version) else _refuse_unreviewed
 
 
-def _fold_or_refuse(node: Subject, op: Ops) -> list[ir.Value]:
+def _fold_or_refuse(node: NodeView, op: Ops) -> list[ir.Value]:
     contents = [op.contents(value) for value in node.ir.outputs]
     folded = [op.constant(array) for array in contents if array is not None]
     if len(folded) < len(contents):
@@ -88,5 +88,5 @@ def _fold_or_refuse(node: Subject, op: Ops) -> list[ir.Value]:
     return folded
 
 
-def _refuse_unreviewed(node: Subject, op: Ops) -> None:
+def _refuse_unreviewed(node: NodeView, op: Ops) -> None:
     raise Refusal(f"the installed onnx has a version of {node.op_type} that is newer than onnxmill knows")

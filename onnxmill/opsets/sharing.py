@@ -4,9 +4,9 @@ from collections.abc import Collection, Hashable
 
 import onnx_ir as ir
 
-from onnxmill.graph.evaluation import is_random
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.walk import all_graphs
+from onnxmill.runtimes.evaluation import is_random
 
 _UNCOMPARED = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS, ir.AttributeType.TENSOR, ir.AttributeType.TENSORS)
 

@@ -13,9 +13,9 @@ from onnxmill.rules.compiler import CompiledRule
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.interpreter import Interpreter
 from onnxmill.rules.evaluating.values import Undecided
-from onnxmill.rules.lineage import Lineage
 from onnxmill.rules.matching.matcher import Matcher, Miss, Reason
 from onnxmill.rules.matching.sequences import unchained
+from onnxmill.rules.termination import TerminationGuard
 
 # How far a match got after its pattern fitted.
 _CONDITION, _SHARED, _REPLACEMENT = 1, 2, 3
@@ -31,12 +31,12 @@ class Firing:
 
 
 def attempt(
-    context: Context, editor: Editor, lineage: Lineage, rule: CompiledRule, root: ir.Node
+    context: Context, editor: Editor, guard: TerminationGuard, rule: CompiledRule, root: ir.Node
 ) -> Firing | Miss | None:
     """Fire the rule at its first fitting match; or else return the nearest miss, if any."""
     context.budget.start_attempt()
     try:
-        return _search(context, editor, lineage, rule, root)
+        return _search(context, editor, guard, rule, root)
     except Error as error:
         if rule.pack is None:
             raise
@@ -45,13 +45,13 @@ def attempt(
 
 
 def _search(
-    context: Context, editor: Editor, lineage: Lineage, rule: CompiledRule, root: ir.Node
+    context: Context, editor: Editor, guard: TerminationGuard, rule: CompiledRule, root: ir.Node
 ) -> Firing | Miss | None:
     matcher = Matcher(context)
     for state in matcher.matches(rule.pattern, root):
         context.budget.spend_steps(state.node_count + len(rule.names))
         matched = list(dict.fromkeys(unchained(state.nodes)))
-        if lineage.is_own_result(rule, matched):
+        if guard.is_own_result(rule, matched):
             matcher.nearest = None
             continue
         bound = dict.fromkeys(rule.names) | state.bound

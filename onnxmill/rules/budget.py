@@ -11,7 +11,7 @@ BASE_NEW_NODES, NEW_NODES_PER_NODE = 10_000, 50
 BASE_ELEMENTS, ELEMENTS_PER_NODE, ELEMENTS_PER_ELEMENT_READ = 2**24, 2**12, 32
 
 
-class Budget:
+class RuleBudget:
     """What one application of rules to a model may spend. It grows with the model, never with the rules."""
 
     def __init__(self, nodes: int) -> None:

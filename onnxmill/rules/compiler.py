@@ -8,7 +8,7 @@ from onnxmill.graph.origin import Origin
 from onnxmill.rules.reading.allow_list import ExpressionReader
 from onnxmill.rules.reading.pattern_reader import PatternReader
 from onnxmill.rules.reading.patterns import Outputs, Pattern, root_operators
-from onnxmill.rules.reading.syntax import Source
+from onnxmill.rules.reading.syntax import RuleText
 from onnxmill.rules.schemas import Operator
 from onnxmill.rules.spec import Rule
 
@@ -34,14 +34,14 @@ class CompiledRule:
 
 def compile_rule(spec: Rule, pack: str | None = None) -> CompiledRule:
     """Raise `invalid_pipeline` or `limit_exceeded`, with the place and a hint, unless the rule is well formed."""
-    patterns = PatternReader(Source(spec.name, "match", spec.match))
+    patterns = PatternReader(RuleText(spec.name, "match", spec.match))
     pattern = patterns.read()
     expressions = ExpressionReader(patterns.kinds)
     definitions = {
-        name: expressions.define(name, Source(spec.name, f"let.{name}", text)) for name, text in spec.let.items()
+        name: expressions.define(name, RuleText(spec.name, f"let.{name}", text)) for name, text in spec.let.items()
     }
-    condition = expressions.read(Source(spec.name, "where", spec.where), may_build=False) if spec.where else None
-    replacement = expressions.read(Source(spec.name, "replace", spec.replace), may_build=True)
+    condition = expressions.read(RuleText(spec.name, "where", spec.where), may_build=False) if spec.where else None
+    replacement = expressions.read(RuleText(spec.name, "replace", spec.replace), may_build=True)
     origin = Origin(f"rule {spec.name!r}", spec.approximate, by_user=pack is None)
     roots, names = tuple(root_operators(pattern)), tuple(patterns.kinds)
     return CompiledRule(spec, pack, origin, pattern, roots, names, definitions, condition, replacement)

@@ -12,14 +12,14 @@ from onnxmill.core.errors import Error
 from onnxmill.graph.editor import Editor
 from onnxmill.graph.walk import describe_node
 from onnxmill.rules.attempt import Firing, attempt
-from onnxmill.rules.budget import Budget
+from onnxmill.rules.budget import RuleBudget
 from onnxmill.rules.compiler import CompiledRule
 from onnxmill.rules.evaluating.context import Context
-from onnxmill.rules.evaluating.knowledge import Knowledge
-from onnxmill.rules.lineage import Lineage
+from onnxmill.rules.evaluating.inference import LazyAnalysis
 from onnxmill.rules.matching.matcher import Miss
 from onnxmill.rules.outcome import NearMiss, RuleOutcome
 from onnxmill.rules.reading.patterns import depth_of
+from onnxmill.rules.termination import TerminationGuard
 from onnxmill.rules.worklist import Worklist, in_order
 from onnxmill.shapes.analysis import Analysis
 
@@ -36,11 +36,11 @@ def apply_rules(rules: Sequence[CompiledRule], facts: Analysis | None, editor: E
     rewriter = _Rewriter(rules, facts, editor)
     with np.errstate(all="ignore"):  # a rule's arithmetic gives infinities, as the model's own would
         rewriter.run()
-        return [rewriter.tallies[rule].outcome(rule) for rule in rules]
+        return [rewriter.stats[rule].outcome(rule) for rule in rules]
 
 
 @dataclass
-class _Tally:
+class _RuleStats:
     matches: int = 0
     matched: list[str] = field(default_factory=list)
     misses: dict[ir.Node, Miss] = field(default_factory=dict)
@@ -73,9 +73,9 @@ class _Tally:
 
 class _Rewriter:
     def __init__(self, rules: Sequence[CompiledRule], facts: Analysis | None, editor: Editor) -> None:
-        self.tallies = {rule: _Tally() for rule in rules}
+        self.stats = {rule: _RuleStats() for rule in rules}
         self._editor = editor
-        self._lineage = Lineage()
+        self._guard = TerminationGuard()
         self._by_root: dict[tuple[str, str], list[CompiledRule]] = defaultdict(list)
         for rule in rules:
             for operator in rule.roots:
@@ -84,10 +84,10 @@ class _Rewriter:
         nodes = {owner: list(in_order(owner.graph)) for owner in owners}
         every_node = [node for owned in nodes.values() for node in owned]
         self._worklist = Worklist(every_node, reach=max((depth_of(rule.pattern) for rule in rules), default=0))
-        budget, knowledge = Budget(len(every_node)), Knowledge(editor, facts)
+        budget, inference = RuleBudget(len(every_node)), LazyAnalysis(editor, facts)
         self._contexts: dict[ir.Graph | None, Context] = {}
         for owner in owners:
-            context = Context(editor.model, knowledge, budget, owner.opset_imports)
+            context = Context(editor.model, inference, budget, owner.opset_imports)
             self._contexts |= dict.fromkeys((node.graph for node in nodes[owner]), context)
             self._note_skipped(context)
 
@@ -98,23 +98,23 @@ class _Rewriter:
                     break
 
     def _note_skipped(self, context: Context) -> None:
-        for rule, tally in self.tallies.items():
+        for rule, stats in self.stats.items():
             if (opsets := rule.spec.opsets) and not opsets.admits(context.opset()):
                 limits = ", ".join(f"{key}: {limit}" for key, limit in opsets.model_dump(exclude_none=True).items())
-                tally.skipped = f"opset {context.opset()} is outside the rule's opsets ({limits})"
+                stats.skipped = f"opset {context.opset()} is outside the rule's opsets ({limits})"
 
     def _fires(self, rule: CompiledRule, root: ir.Node, context: Context) -> bool:
         if rule.spec.opsets and not rule.spec.opsets.admits(context.opset()):
             return False
         context.counted_uses = False
         try:
-            result = attempt(context, self._editor, self._lineage, rule, root)
+            result = attempt(context, self._editor, self._guard, rule, root)
         except Error as error:
             message = f"Rule {rule.name!r}, at {describe_node(root)}: {error.message}"
             raise type(error)(message, details={"rule": rule.name}) from None
-        self.tallies[rule].add(root, result)
+        self.stats[rule].add(root, result)
         if isinstance(result, Firing):
-            self._lineage.record(rule, result.matched, result.made)
+            self._guard.record(rule, result.matched, result.made)
             new_nodes = list(in_order(result.made))
             self._worklist.note_change(new_nodes, result.readers)
             for node in new_nodes:

@@ -9,13 +9,13 @@ import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import all_graphs, defined_values
-from onnxmill.shapes.call import as_constant, read_elements
 from onnxmill.shapes.clashes import values_to_leave_alone
+from onnxmill.shapes.context import as_constant, read_elements
 from onnxmill.shapes.declared import declared_shape, names_in
-from onnxmill.shapes.engine import Engine, Frame
+from onnxmill.shapes.engine import CallFrame, Engine
 from onnxmill.shapes.expressions import Expr, Size, symbol
-from onnxmill.shapes.facts import Fact, Shape, join, of_stored, of_type
-from onnxmill.shapes.spelling import Speller
+from onnxmill.shapes.spelling import SymbolNamer
+from onnxmill.shapes.values import AbstractValue, Shape, join, of_stored, of_type
 
 Visitor = Callable[["Analysis", ir.Node], object]
 
@@ -48,25 +48,25 @@ class Analysis:
         self.model = model = engine.model
         self.input_axes = engine.input_axes
         """Where each symbol that is an input axis stands. Unnamed axes are here too, under made-up names."""
-        self.equalities = engine.demands.equalities
+        self.equalities = engine.constraints.equalities
         """The pairs of sizes that the graph forces to be equal, in the order in which it does."""
-        self.contradictions = engine.demands.contradictions
+        self.contradictions = engine.constraints.contradictions
         """The pairs that a node needs to match, and that cannot. If there is one, the model runs on no input."""
         self.problems = engine.problems
         self.unknown_operators = engine.unknown_operators
-        self.clashing = engine.demands.clashing
+        self.clashing = engine.constraints.clashing
         """The nodes that cannot run, also those that need never be reached."""
         self.left_alone: set[ir.Value] = set()
         """The values whose shapes are not to be written, because a runtime would then refuse the model."""
         self._shared: set[ir.Value] = set()
         if before_node is not None:
             engine.before_node = functools.partial(before_node, self)
-        engine.run(model.graph, Frame(model.opset_imports), self._input_facts(sizes))
-        engine.demands.review()
+        engine.run(model.graph, CallFrame(model.opset_imports), self._abstract_inputs(sizes))
+        engine.constraints.review()
         self._join_calls()
         self.left_alone = values_to_leave_alone(model, self.clashing)
 
-    def _input_facts(self, sizes: Mapping[str, int]) -> list[Fact]:
+    def _abstract_inputs(self, sizes: Mapping[str, int]) -> list[AbstractValue]:
         shapes: dict[ir.Value, list[Any] | None] = {value: declared_shape(value) for value in self.model.graph.inputs}
         for name, places in self.input_axes.items():
             for place in places:
@@ -83,72 +83,74 @@ class Analysis:
         for function in self.model.functions.values():
             if function not in engine.calls:
                 with engine.perhaps():
-                    frame = Frame({**self.model.opset_imports, **function.opset_imports})
-                    engine.run(function.graph, frame, [Fact() for _ in function.inputs])
+                    frame = CallFrame({**self.model.opset_imports, **function.opset_imports})
+                    engine.run(function.graph, frame, [AbstractValue() for _ in function.inputs])
         for first, *others in engine.calls.values():
             for other in others:
                 either = functools.cache(lambda a, b: engine.known.fresh())
                 first = {
-                    value: join(self._spelled_out(fact), self._spelled_out(other.get(value, Fact())), either)
-                    for value, fact in first.items()
+                    value: join(
+                        self._spelled_out(abstract), self._spelled_out(other.get(value, AbstractValue())), either
+                    )
+                    for value, abstract in first.items()
                 }
-            for value, fact in first.items():
+            for value, abstract in first.items():
                 stored = stored_constant(value, self.model)
-                engine.facts[value] = engine.settled(fact) if stored is None else of_stored(stored)
+                engine.values[value] = engine.settled(abstract) if stored is None else of_stored(stored)
         self._shared = {value for calls in engine.calls.values() if len(calls) > 1 for value in calls[0]}
 
-    def _spelled_out(self, fact: Fact) -> Fact:
-        read_elements(fact, self._engine.known)
-        return fact.map_sizes(self.resolve)
+    def _spelled_out(self, abstract: AbstractValue) -> AbstractValue:
+        read_elements(abstract, self._engine.known)
+        return abstract.map_sizes(self.resolve)
 
     def add(self, node: ir.Node, opset: int | None = None) -> None:
         """Infer a node that is new, or has changed. `opset` is its domain's version, if not the model's."""
         opsets = self._engine.opsets.get(node.graph) if node.graph is not None else None
         self.clashing.discard(node)
         with self._engine.perhaps():
-            self._engine.infer(node, Frame(opsets or self.model.opset_imports), opset)
+            self._engine.infer(node, CallFrame(opsets or self.model.opset_imports), opset)
 
     def inherit(self, new: ir.Value, old: ir.Value) -> None:
         """Give a value all that is known of the one that it replaces, and which it equals."""
-        own, inherited = self._engine.fact(new), self._engine.fact(old)
+        own, inherited = self._engine.lookup(new), self._engine.lookup(old)
         if own.stored is None and own.container is None and inherited.container is None:
-            self._engine.facts[new] = Fact(
+            self._engine.values[new] = AbstractValue(
                 own.dtype or inherited.dtype,
                 own.shape if inherited.shape is None else inherited.shape,
                 own.elements if inherited.elements is None else inherited.elements,
             )
         elif own.stored is None and inherited.type is not None:
-            self._engine.facts[new] = inherited
+            self._engine.values[new] = inherited
 
     def dtype(self, value: ir.Value) -> ir.DataType | None:
         """Return the element type, of a sequence's or an optional's tensors too."""
-        return self._engine.fact(value).innermost.dtype
+        return self._engine.lookup(value).innermost.dtype
 
     def type(self, value: ir.Value) -> ir.TypeProtocol | None:
-        return self._engine.fact(value).type
+        return self._engine.lookup(value).type
 
     def rank(self, value: ir.Value) -> int | None:
-        shape = self._engine.fact(value).shape
+        shape = self._engine.lookup(value).shape
         return None if shape is None else len(shape)
 
     def shape(self, value: ir.Value) -> Shape | None:
         """Return a tensor's shape. Sizes that the graph forces to be equal have one form, on inputs too."""
-        shape = self._engine.fact(value).shape
+        shape = self._engine.lookup(value).shape
         return None if shape is None else tuple(map(self.resolve, cast(Shape, shape)))
 
     def elements(self, value: ir.Value) -> npt.NDArray[Any] | None:
         """Return the contents of a small tensor of integers or booleans, as an object array of sizes."""
-        elements = read_elements(self._engine.fact(value), self._engine.known)
+        elements = read_elements(self._engine.lookup(value), self._engine.known)
         if elements is None or not all(isinstance(element, int | Expr) for element in elements.flat):
             return None
         return elements.copy()
 
     def constant(self, value: ir.Value) -> npt.NDArray[Any] | None:
         """Return the contents of a tensor that is stored, which reads it whatever its size, or that was worked out."""
-        fact = self._engine.fact(value)
-        if fact.stored is not None:
-            return fact.stored.numpy()
-        return as_constant(read_elements(fact, self._engine.known), fact.dtype)
+        abstract = self._engine.lookup(value)
+        if abstract.stored is not None:
+            return abstract.stored.numpy()
+        return as_constant(read_elements(abstract, self._engine.known), abstract.dtype)
 
     def resolve(self, size: Size) -> Size:
         """Return the form that `shape` uses for this size: `past + seq` for `total`, if the graph forces that."""
@@ -170,7 +172,7 @@ class Analysis:
 
     def claim(self, value: ir.Value) -> "tuple[Size | None, ...] | None":
         """Return the shape that an annotation may state: for a sequence its tensors', and for an input its own."""
-        shape = self._engine.fact(value).innermost.shape
+        shape = self._engine.lookup(value).innermost.shape
         if shape is None or (value.is_graph_input() and value.graph is self.model.graph):
             return shape
         sizes = [self._engine.known.resolve(size) if isinstance(size, Expr) else size for size in shape]
@@ -181,7 +183,7 @@ class Analysis:
     def ir_shape(self, value: ir.Value) -> ir.Shape | None:
         """Return `claim`, with fresh symbols under names that the model does not use yet."""
         shape = self.claim(value)
-        return None if shape is None else ir.Shape(map(self._speller.spell, shape))
+        return None if shape is None else ir.Shape(map(self._namer.spell, shape))
 
     def annotate(self, value: ir.Value) -> None:
         """Write on the value whatever is known of its type and shape."""
@@ -191,6 +193,6 @@ class Analysis:
             value.shape = shape
 
     @functools.cached_property
-    def _speller(self) -> Speller:
+    def _namer(self) -> SymbolNamer:
         shapes = (declared_shape(value) for graph in all_graphs(self.model) for value in defined_values(graph))
-        return Speller(self.input_axes, names_in(size for shape in shapes for size in shape or ()))
+        return SymbolNamer(self.input_axes, names_in(size for shape in shapes for size in shape or ()))

@@ -11,15 +11,15 @@ from onnxmill.core.errors import LimitExceeded
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import defined_values, graphs_within, read_values, subgraphs
 from onnxmill.shapes import standard
-from onnxmill.shapes.call import Call, Undecided, is_followed
+from onnxmill.shapes.constraint_log import ConstraintLog
+from onnxmill.shapes.constraints import ConstraintStore
+from onnxmill.shapes.context import InferenceContext, NotInferable, is_followed
 from onnxmill.shapes.declared import declared_shape, find_input_axes, is_generated
-from onnxmill.shapes.demands import Demands
 from onnxmill.shapes.expressions import MAX_SIZE_CHARACTERS, Expr, Size, TooComplex
-from onnxmill.shapes.facts import MAX_ELEMENTS, Fact, of_stored, of_type
-from onnxmill.shapes.knowledge import Knowledge
 from onnxmill.shapes.plugins import load_plugins
 from onnxmill.shapes.registry import find_rule, load_built_in_rules
 from onnxmill.shapes.sizes import parse_size
+from onnxmill.shapes.values import MAX_ELEMENTS, AbstractValue, of_stored, of_type
 
 MAX_RANK = 64
 MAX_NESTING = 64
@@ -33,7 +33,7 @@ _RUN_THEIR_BODIES = ("If", "Loop", "Scan", "SequenceMap")
 
 
 @dataclass(frozen=True)
-class Frame:
+class CallFrame:
     """The main graph, or one call of a function."""
 
     opsets: Mapping[str, int]
@@ -63,14 +63,14 @@ class Engine:
         load_plugins()
         self.model = model
         self.input_axes = find_input_axes(model)
-        self.known = Knowledge(self.input_axes)
-        self.facts: dict[ir.Value, Fact] = {}
-        self.demands = Demands(self.known, ties_inputs=not cautious)
+        self.known = ConstraintStore(self.input_axes)
+        self.values: dict[ir.Value, AbstractValue] = {}
+        self.constraints = ConstraintLog(self.known, ties_inputs=not cautious)
         self.cautious = cautious
         self.problems: dict[ir.Node, str] = {}
         """Why a node could not be inferred at all."""
         self.unknown_operators: set[ir.Node] = set()
-        self.calls: dict[ir.Function, list[dict[ir.Value, Fact]]] = {}
+        self.calls: dict[ir.Function, list[dict[ir.Value, AbstractValue]]] = {}
         """For each call of a function, the facts of its values."""
         self.opsets: dict[ir.Graph, Mapping[str, int]] = {}
         self.before_node: Callable[[ir.Node], object] = lambda node: None
@@ -80,28 +80,28 @@ class Engine:
         self._depth = 0
         self._repeated_visits = self._allowed_visits = 0
 
-    def fact(self, value: ir.Value) -> Fact:
-        if (fact := self.facts.get(value)) is not None:
-            return fact
+    def lookup(self, value: ir.Value) -> AbstractValue:
+        if (abstract := self.values.get(value)) is not None:
+            return abstract
         if (stored := stored_constant(value, self.model)) is None:
-            return Fact()
-        self.facts[value] = of_stored(stored)
-        return self.facts[value]
+            return AbstractValue()
+        self.values[value] = of_stored(stored)
+        return self.values[value]
 
-    def record(self, value: ir.Value, fact: Fact) -> None:
-        self.facts[value] = self.settled(fact)
+    def record(self, value: ir.Value, abstract: AbstractValue) -> None:
+        self.values[value] = self.settled(abstract)
         self._recorded.append(value)
 
-    def settled(self, fact: Fact) -> Fact:
+    def settled(self, abstract: AbstractValue) -> AbstractValue:
         """Return the fact with a size of bounded length for every axis."""
-        if fact.container is ir.SequenceType:
-            return dataclasses.replace(fact, length=self._settled_size(fact.length))
-        if fact.shape is None or len(fact.shape) > MAX_RANK:
-            return fact if fact.shape is None else Fact(fact.dtype)
-        elements = fact.elements
-        if elements is not None and (elements.size > MAX_ELEMENTS or not is_followed(fact.dtype)):
+        if abstract.container is ir.SequenceType:
+            return dataclasses.replace(abstract, length=self._settled_size(abstract.length))
+        if abstract.shape is None or len(abstract.shape) > MAX_RANK:
+            return abstract if abstract.shape is None else AbstractValue(abstract.dtype)
+        elements = abstract.elements
+        if elements is not None and (elements.size > MAX_ELEMENTS or not is_followed(abstract.dtype)):
             elements = None
-        return Fact(fact.dtype, tuple(map(self._settled_size, fact.shape)), elements, fact.stored)
+        return AbstractValue(abstract.dtype, tuple(map(self._settled_size, abstract.shape)), elements, abstract.stored)
 
     def _settled_size(self, size: "Size | None") -> Size:
         if isinstance(size, Expr):
@@ -113,19 +113,19 @@ class Engine:
         """Visit nodes that may not run. What they prove is written into their own facts, and then forgotten."""
         start = len(self._recorded)
         try:
-            with self.demands.uncertain():
+            with self.constraints.uncertain():
                 yield
                 for value in dict.fromkeys(self._recorded[start:]):
-                    self.facts[value] = self.facts[value].map_sizes(self.known.resolve)
+                    self.values[value] = self.values[value].map_sizes(self.known.resolve)
         finally:
             del self._recorded[start:]
 
-    def run(self, graph: ir.Graph, frame: Frame, inputs: Sequence[Fact]) -> list[Fact]:
+    def run(self, graph: ir.Graph, frame: CallFrame, inputs: Sequence[AbstractValue]) -> list[AbstractValue]:
         """Infer every node of the graph, and return the facts of its outputs."""
         self._count_visit(graph)
         self.opsets[graph] = frame.opsets
         for index, value in enumerate(graph.inputs):
-            self.record(value, inputs[index] if index < len(inputs) else self.fact(value))
+            self.record(value, inputs[index] if index < len(inputs) else self.lookup(value))
         needed = self._needed[graph]
         self._depth += 1
         try:
@@ -135,7 +135,7 @@ class Engine:
                     self.infer(node, frame)
         finally:
             self._depth -= 1
-        return [self.fact(value).map_sizes(self.known.resolve) for value in graph.outputs]
+        return [self.lookup(value).map_sizes(self.known.resolve) for value in graph.outputs]
 
     def _count_visit(self, graph: ir.Graph) -> None:
         if graph in self._needed:
@@ -150,44 +150,44 @@ class Engine:
         if self._repeated_visits > self._allowed_visits:
             raise LimitExceeded(f"The model's function calls and loops unfold to over {self._allowed_visits:,} nodes.")
 
-    def infer(self, node: ir.Node, frame: Frame, opset: int | None = None) -> None:
-        call = Call(self, frame, node, opset or frame.opset(node.domain))
+    def infer(self, node: ir.Node, frame: CallFrame, opset: int | None = None) -> None:
+        ctx = InferenceContext(self, frame, node, opset or frame.opset(node.domain))
         try:
-            outputs = self._outputs(call)
+            outputs = self._outputs(ctx)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # Rules take a node's form for granted. One that breaks its schema is reported, and stops nothing.
             self.problems[node] = f"the node is malformed: {error}"
-            self.demands.clashing.add(node)
+            self.constraints.clashing.add(node)
             outputs = []
-            self._visit_blindly(call)
-        if node in self.demands.clashing:
-            outputs = [of_type(fact.type, None) for fact in outputs]
+            self._visit_blindly(ctx)
+        if node in self.constraints.clashing:
+            outputs = [of_type(abstract.type, None) for abstract in outputs]
         for index, value in enumerate(node.outputs):
-            self.record(value, outputs[index] if index < len(outputs) else Fact())
+            self.record(value, outputs[index] if index < len(outputs) else AbstractValue())
 
-    def _outputs(self, call: Call) -> list[Fact]:
-        node = call.node
+    def _outputs(self, ctx: InferenceContext) -> list[AbstractValue]:
+        node = ctx.node
         if self.model.functions and (function := self.model.functions.get(node.op_identifier())) is not None:
-            return self._call_function(call, function)
-        schema = standard.find_schema(node.domain, node.op_type, call.opset)
-        rule = find_rule(node.domain, node.op_type, call.opset)
-        outputs: list[Fact] = []
+            return self._call_function(ctx, function)
+        schema = standard.find_schema(node.domain, node.op_type, ctx.opset)
+        rule = find_rule(node.domain, node.op_type, ctx.opset)
+        outputs: list[AbstractValue] = []
         if rule is not None and (schema is None or schema.since_version <= NEWEST_REVIEWED_OPSET):
-            with contextlib.suppress(Undecided, TooComplex):
-                result = rule(call)
+            with contextlib.suppress(NotInferable, TooComplex):
+                result = rule(ctx)
                 outputs = result if isinstance(result, list) else [result]
         if not outputs or node.op_type not in _RUN_THEIR_BODIES:
-            self._visit_blindly(call)
+            self._visit_blindly(ctx)
         if schema is not None:
-            return self._completed(call, schema, outputs)
+            return self._completed(ctx, schema, outputs)
         if outputs:
             return outputs
         self.unknown_operators.add(node)
-        return [self._as_declared(call, value) for value in node.outputs] if self._trust_annotations else []
+        return [self._as_declared(ctx, value) for value in node.outputs] if self._trust_annotations else []
 
-    def _as_declared(self, call: Call, value: ir.Value) -> Fact:
+    def _as_declared(self, ctx: InferenceContext, value: ir.Value) -> AbstractValue:
         def size_of(declared: int | str | None) -> "Size | None":
-            if declared is None or (isinstance(declared, str) and call.frame.arguments is not None):
+            if declared is None or (isinstance(declared, str) and ctx.frame.arguments is not None):
                 return None  # in a function, a name stands for another size at each call
             size = parse_size(declared, self.input_axes)
             if self.known.is_resolved(size):
@@ -197,36 +197,38 @@ class Engine:
         shape = declared_shape(value)
         return of_type(value.type, None if shape is None else [size_of(size) for size in shape])
 
-    def _completed(self, call: Call, schema: standard.Schema, outputs: list[Fact]) -> list[Fact]:
+    def _completed(
+        self, ctx: InferenceContext, schema: standard.Schema, outputs: list[AbstractValue]
+    ) -> list[AbstractValue]:
         """Add the types that the schema gives, and ask onnx about whatever is still missing."""
-        count = len(call.node.outputs)
+        count = len(ctx.node.outputs)
         if not outputs and (body := standard.function_body(schema)) is not None:
-            return self._call_function(call, body)
-        facts = [*outputs[:count], *(Fact() for _ in range(count - len(outputs)))]
-        for index, fact in enumerate(facts):
-            if fact.dtype is None and fact.container is None:
-                fact.dtype = standard.schema_dtype(call, schema, index)
-        if (len(outputs) >= count and all(f.dtype or f.container for f in facts)) or any(subgraphs(call.node)):
-            return facts
-        for index, inferred in enumerate(standard.infer_with_onnx(call, schema)):
+            return self._call_function(ctx, body)
+        abstracts = [*outputs[:count], *(AbstractValue() for _ in range(count - len(outputs)))]
+        for index, abstract in enumerate(abstracts):
+            if abstract.dtype is None and abstract.container is None:
+                abstract.dtype = standard.schema_dtype(ctx, schema, index)
+        if (len(outputs) >= count and all(f.dtype or f.container for f in abstracts)) or any(subgraphs(ctx.node)):
+            return abstracts
+        for index, inferred in enumerate(standard.infer_with_onnx(ctx, schema)):
             if index >= len(outputs) and inferred.type is not None:
-                facts[index] = inferred
-            elif facts[index].type is None and facts[index].container is None:
-                facts[index].dtype = inferred.dtype
-        return facts
+                abstracts[index] = inferred
+            elif abstracts[index].type is None and abstracts[index].container is None:
+                abstracts[index].dtype = inferred.dtype
+        return abstracts
 
-    def _visit_blindly(self, call: Call) -> None:
+    def _visit_blindly(self, ctx: InferenceContext) -> None:
         """Infer the sub-graphs of a node whose way of running them is not known."""
-        for graph in subgraphs(call.node):
+        for graph in subgraphs(ctx.node):
             with self.perhaps():
-                self.run(graph, call.frame, [of_type(value.type, None) for value in graph.inputs])
+                self.run(graph, ctx.frame, [of_type(value.type, None) for value in graph.inputs])
 
-    def _call_function(self, call: Call, function: ir.Function) -> list[Fact]:
+    def _call_function(self, ctx: InferenceContext, function: ir.Function) -> list[AbstractValue]:
         defaults = {name: attribute for name, attribute in function.attributes.items() if attribute.value is not None}
-        absent = frozenset(value for index, value in enumerate(function.inputs) if not call.has(index))
-        frame = Frame({**call.frame.opsets, **function.opset_imports}, {**defaults, **call.attributes}, absent)
-        outputs = self.run(function.graph, frame, [call.fact(index) for index in range(len(function.inputs))])
-        self.calls.setdefault(function, []).append({value: self.fact(value) for value in _all_values(function.graph)})
+        absent = frozenset(value for index, value in enumerate(function.inputs) if not ctx.has(index))
+        frame = CallFrame({**ctx.frame.opsets, **function.opset_imports}, {**defaults, **ctx.attributes}, absent)
+        outputs = self.run(function.graph, frame, [ctx.input(index) for index in range(len(function.inputs))])
+        self.calls.setdefault(function, []).append({value: self.lookup(value) for value in _all_values(function.graph)})
         return outputs
 
 

@@ -12,10 +12,10 @@ import onnx_ir as ir
 from onnxmill.core.errors import Error
 from onnxmill.graph.walk import describe_node
 from onnxmill.shapes import ENTRY_POINT_GROUP
-from onnxmill.shapes.call import Call
+from onnxmill.shapes.context import InferenceContext
 from onnxmill.shapes.expressions import Expr, Size
-from onnxmill.shapes.facts import Fact, tensor
 from onnxmill.shapes.registry import load_built_in_rules, rule
+from onnxmill.shapes.values import AbstractValue, tensor
 
 Output = tuple[ir.DataType | None, "Sequence[Size | None] | None"]
 UserRule = TypeVar("UserRule", bound=Callable[..., Output | list[Output]])
@@ -58,25 +58,25 @@ def shape_rule(domain: str, op_type: str, *, since: int = 1) -> Callable[[UserRu
     return register
 
 
-def _apply(function: Callable[..., Any], call: Call) -> list[Fact]:
-    inputs = [_operand(call, index) if call.has(index) else None for index in range(len(call.inputs))]
-    attributes = {name: call.attribute(name) for name in call.attributes}
+def _apply(function: Callable[..., Any], ctx: InferenceContext) -> list[AbstractValue]:
+    inputs = [_operand(ctx, index) if ctx.has(index) else None for index in range(len(ctx.inputs))]
+    attributes = {name: ctx.attribute(name) for name in ctx.attributes}
     try:
         result = function(inputs, attributes)
-        return [_fact(*output) for output in (result if isinstance(result, list) else [result])]
+        return [_abstract(*output) for output in (result if isinstance(result, list) else [result])]
     except Exception as error:
         name = getattr(function, "__qualname__", repr(function))
-        raise ShapeRuleFailed(f"The shape rule {name} failed on the {describe_node(call.node)}: {error!r}") from error
+        raise ShapeRuleFailed(f"The shape rule {name} failed on the {describe_node(ctx.node)}: {error!r}") from error
 
 
-def _operand(call: Call, index: int) -> Operand:
-    elements = call.elements(index)
+def _operand(ctx: InferenceContext, index: int) -> Operand:
+    elements = ctx.elements(index)
     values = None if elements is None else tuple(elements.flat)
     known = values is not None and all(isinstance(value, int | Expr) for value in values)
-    return Operand(call.dtype(index), call.shape(index), values if known else None)
+    return Operand(ctx.dtype(index), ctx.shape(index), values if known else None)
 
 
-def _fact(dtype: int | None, shape: Sequence[Any] | None) -> Fact:
+def _abstract(dtype: int | None, shape: Sequence[Any] | None) -> AbstractValue:
     sizes = shape and [size if size is None or isinstance(size, Expr) else operator.index(size) for size in shape]
     return tensor(sizes, None if dtype is None else ir.DataType(dtype))
 

@@ -5,12 +5,12 @@ import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from onnxmill.shapes.facts import Fact
+from onnxmill.shapes.values import AbstractValue
 
 if TYPE_CHECKING:
-    from onnxmill.shapes.call import Call
+    from onnxmill.shapes.context import InferenceContext
 
-Rule = Callable[["Call"], Fact | list[Fact]]
+Rule = Callable[["InferenceContext"], AbstractValue | list[AbstractValue]]
 """Returns a fact for the first output, or a list for the first few."""
 
 _RULES: dict[tuple[str, str], dict[int, Rule]] = {}

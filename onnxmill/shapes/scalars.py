@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.shapes.constraints import ConstraintStore
 from onnxmill.shapes.expressions import MAX_SIZE_CHARACTERS, Expr, Size
-from onnxmill.shapes.facts import Element, Opaque, Ratio
-from onnxmill.shapes.knowledge import Knowledge
+from onnxmill.shapes.values import Element, Opaque, Ratio
 
 # Symbolic elements are followed only in types that are wide enough for sizes, and only while their coefficients leave
 # the symbols ample room.
@@ -58,7 +58,7 @@ def _growth_of_digits(size: Expr) -> int:
     return max(abs(factor) for monomial, factor in size.terms.items() if monomial) // (common & -common)
 
 
-def compute(known: Knowledge, op_type: str, dtype: ir.DataType, *operands: Element) -> Element:
+def compute(known: ConstraintStore, op_type: str, dtype: ir.DataType, *operands: Element) -> Element:
     """Apply an arithmetic operator. `Fmod` is Mod with `fmod=1`."""
     values: tuple[Any, ...] = operands
     if all(isinstance(value, int | Expr) for value in values):
@@ -70,7 +70,7 @@ def compute(known: Knowledge, op_type: str, dtype: ir.DataType, *operands: Eleme
     return fitted(_compute_ratio(op_type, *ratios) if len(ratios) == len(values) else None, dtype)
 
 
-def _compute_integer(known: Knowledge, op_type: str, a: Size, b: Size = 0) -> "Size | None":
+def _compute_integer(known: ConstraintStore, op_type: str, a: Size, b: Size = 0) -> "Size | None":
     match op_type:
         case "Add" | "Sub" | "Mul":
             result: Size = _FLOAT_OPERATIONS[op_type](a, b)
@@ -95,7 +95,7 @@ def _compute_integer(known: Knowledge, op_type: str, a: Size, b: Size = 0) -> "S
     return None
 
 
-def truncated_quotient(known: Knowledge, dividend: Size, divisor: Size) -> "Size | None":
+def truncated_quotient(known: ConstraintStore, dividend: Size, divisor: Size) -> "Size | None":
     """Divide and round towards zero, which is floor division only if the signs agree."""
     if not known.at_most(0, divisor):
         return truncated_quotient(known, -dividend, -divisor) if known.at_most(divisor, 0) else None
@@ -135,7 +135,7 @@ def _compute_ratio(op_type: str, a: Ratio, b: Ratio = Ratio(0)) -> Ratio | None:
     return result if result.divisor <= _LARGEST_COEFFICIENT[ir.DataType.FLOAT] else None
 
 
-def convert(known: Knowledge, element: Element, source: ir.DataType, target: ir.DataType) -> Element:
+def convert(known: ConstraintStore, element: Element, source: ir.DataType, target: ir.DataType) -> Element:
     """Cast an element."""
     if source == target or (isinstance(element, Opaque) and (source, target) == (ir.DataType.INT32, ir.DataType.INT64)):
         return element
@@ -156,7 +156,7 @@ def convert(known: Knowledge, element: Element, source: ir.DataType, target: ir.
     return fitted(Ratio(element) if isinstance(element, Expr) else element, target)
 
 
-def compare(known: Knowledge, op_type: str, left: Element, right: Element) -> Element:
+def compare(known: ConstraintStore, op_type: str, left: Element, right: Element) -> Element:
     """Return 1 or 0 where the comparison is decided."""
     if isinstance(left, float) and isinstance(right, float):
         return int({"Equal": left == right, "Less": left < right, "LessOrEqual": left <= right}[op_type])

@@ -9,7 +9,7 @@ from onnxmill.shapes.expressions import Expr, Size, symbol
 from onnxmill.shapes.sizes import aliases, format_size, substitute
 
 
-class Speller:
+class SymbolNamer:
     """Names fresh symbols in the order in which they are written, clear of the names that the model keeps."""
 
     def __init__(self, input_axes: Collection[str], taken: Iterable[str]) -> None:

@@ -6,9 +6,9 @@ import onnx
 import onnx_ir as ir
 
 from onnxmill.files import maps
-from onnxmill.shapes.call import Call, as_constant
+from onnxmill.shapes.context import InferenceContext, as_constant
 from onnxmill.shapes.expressions import Expr, Size
-from onnxmill.shapes.facts import Fact, of_type
+from onnxmill.shapes.values import AbstractValue, of_type
 
 Schema = onnx.defs.OpSchema
 _LARGEST_OPSET = 2**31 - 1
@@ -22,10 +22,10 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
         return None
 
 
-def schema_dtype(call: Call, schema: Schema, output: int) -> ir.DataType | None:
+def schema_dtype(ctx: InferenceContext, schema: Schema, output: int) -> ir.DataType | None:
     """Return an output's type, where the schema fixes it or ties it to an input's."""
     fixed, inputs = _type_source(schema, output)
-    return fixed or next(filter(None, map(call.dtype, inputs)), None)
+    return fixed or next(filter(None, map(ctx.dtype, inputs)), None)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -45,41 +45,43 @@ def function_body(schema: Schema) -> ir.Function | None:
     return ir.serde.deserialize_function(schema.function_body)
 
 
-def infer_with_onnx(call: Call, schema: Schema) -> list[Fact]:
+def infer_with_onnx(ctx: InferenceContext, schema: Schema) -> list[AbstractValue]:
     """Run onnx's inference on this one node. Symbolic sizes pass through it as names."""
-    if any(fact and fact.type is None for fact in call.inputs) or any(a.is_ref() for a in call.attributes.values()):
+    if any(abstract and abstract.type is None for abstract in ctx.inputs) or any(
+        a.is_ref() for a in ctx.attributes.values()
+    ):
         return []
-    inputs = [f"in{index}" if call.has(index) else "" for index in range(len(call.inputs))]
-    outputs = [f"out{index}" for index in range(len(call.node.outputs))]
-    node = onnx.helper.make_node(call.node.op_type, inputs, outputs, domain=call.node.domain)
-    node.attribute.extend(map(ir.serde.serialize_attribute, call.attributes.values()))
+    inputs = [f"in{index}" if ctx.has(index) else "" for index in range(len(ctx.inputs))]
+    outputs = [f"out{index}" for index in range(len(ctx.node.outputs))]
+    node = onnx.helper.make_node(ctx.node.op_type, inputs, outputs, domain=ctx.node.domain)
+    node.attribute.extend(map(ir.serde.serialize_attribute, ctx.attributes.values()))
     names: dict[Expr, str] = {}
-    types = {inputs[index]: _type_proto(call.fact(index).map_sizes(call.known.resolve), names) for index in call.given}
-    data = {inputs[index]: proto for index in call.given if (proto := _tensor_proto(call, index)) is not None}
-    opsets = [onnx.helper.make_opsetid(call.node.domain, schema.since_version)]
+    types = {inputs[index]: _type_proto(ctx.input(index).map_sizes(ctx.known.resolve), names) for index in ctx.given}
+    data = {inputs[index]: proto for index in ctx.given if (proto := _tensor_proto(ctx, index)) is not None}
+    opsets = [onnx.helper.make_opsetid(ctx.node.domain, schema.since_version)]
     try:
         inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise ValueError(str(error)) from error
     sizes: dict[str | None, Size] = {name: size for size, name in names.items()}
-    return [_fact(inferred[name], sizes) if name in inferred else Fact() for name in outputs]
+    return [_abstract(inferred[name], sizes) if name in inferred else AbstractValue() for name in outputs]
 
 
-def _type_proto(fact: Fact, names: dict[Expr, str]) -> onnx.TypeProto:
-    value = ir.Value(name="", type=fact.type)
-    if (shape := fact.innermost.shape) is not None:
+def _type_proto(abstract: AbstractValue, names: dict[Expr, str]) -> onnx.TypeProto:
+    value = ir.Value(name="", type=abstract.type)
+    if (shape := abstract.innermost.shape) is not None:
         value.shape = ir.Shape([names.setdefault(s, f"s{len(names)}") if isinstance(s, Expr) else s for s in shape])
     proto = ir.serde.serialize_value(value).type
     maps.restore(proto)
     return proto
 
 
-def _tensor_proto(call: Call, index: int) -> onnx.TensorProto | None:
-    array = as_constant(call.elements(index), call.dtype(index))
+def _tensor_proto(ctx: InferenceContext, index: int) -> onnx.TensorProto | None:
+    array = as_constant(ctx.elements(index), ctx.dtype(index))
     return None if array is None else onnx.numpy_helper.from_array(array)
 
 
-def _fact(proto: onnx.TypeProto, sizes: dict[str | None, Size]) -> Fact:
+def _abstract(proto: onnx.TypeProto, sizes: dict[str | None, Size]) -> AbstractValue:
     maps.hide(proto)
     shape = ir.serde.deserialize_type_proto_for_shape(proto)
     known = None if shape is None else [size if isinstance(size, int) else sizes.get(size.value) for size in shape]

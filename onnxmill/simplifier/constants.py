@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from onnxmill.files.contents import digest, glimpse, is_dense_numbers
+from onnxmill.files.contents import digest, is_dense_numbers, prefix_key
 from onnxmill.graph.origin import Origin, mark
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.walk import all_graphs, defined_values, is_used, subgraphs
-from onnxmill.simplifier.workbench import Workbench, is_standard
+from onnxmill.simplifier.context import PassContext, is_standard
 
 SMALL_CONSTANT_BYTES = 1024
 
@@ -20,37 +20,37 @@ Scopes = tuple[ir.Graph, ...]
 """A graph, after those that enclose it."""
 
 
-def lift_constants(bench: Workbench) -> None:
-    for graph in filter(bench.takes_initializers, list(all_graphs(bench.model))):
+def lift_constants(context: PassContext) -> None:
+    for graph in filter(context.takes_initializers, list(all_graphs(context.model))):
         for node in graph:
             if not is_standard(node, "Constant") or (value := node.outputs[0]).is_graph_output():
                 continue
-            if (tensor := bench.stored(value)) is not None and is_dense_numbers(tensor):
+            if (tensor := context.stored(value)) is not None and is_dense_numbers(tensor):
                 value.doc_string = value.doc_string or node.doc_string
                 value.metadata_props.update(node.metadata_props)
-                bench.replace_by_constants(node, {value: tensor}, _LIFTING)
-                bench.tally.edits["lifted_constants"] += 1
+                context.replace_by_constants(node, {value: tensor}, _LIFTING)
+                context.counts.edits["lifted_constants"] += 1
 
 
-def merge_constants(bench: Workbench, *, large: bool) -> None:
+def merge_constants(context: PassContext, *, large: bool) -> None:
     """Merge the small constants, or the large ones. Those are read whole only if they begin alike."""
-    for root in bench.roots:
+    for root in context.roots:
         alike: dict[object, dict[ir.Value, Scopes]] = defaultdict(dict)
         tensors: dict[ir.Value, ir.TensorProtocol] = {}
         for scopes in _scopes((root,)):
             for value in defined_values(scopes[-1]):
-                tensor = bench.stored(value)
+                tensor = context.stored(value)
                 if tensor is not None and _is_large(tensor) == large and _is_read(value):
                     tensors[value] = tensor
-                    alike[glimpse(tensor)][value] = scopes
+                    alike[prefix_key(tensor)][value] = scopes
         for group in (group for group in alike.values() if len(group) > 1):
             equal: dict[bytes, dict[ir.Value, Scopes]] = defaultdict(dict)
             for value, scopes in group.items():
                 equal[digest(tensors[value])][value] = scopes
             for places in equal.values():
                 if large:
-                    places = _with_one_in_reach_of_all(bench, places, tensors[next(iter(places))])
-                _merge(bench, places)
+                    places = _with_one_in_reach_of_all(context, places, tensors[next(iter(places))])
+                _merge(context, places)
 
 
 def _is_read(value: ir.Value) -> bool:
@@ -70,16 +70,16 @@ def _scopes(scopes: Scopes) -> Iterator[Scopes]:
 
 
 def _with_one_in_reach_of_all(
-    bench: Workbench, places: dict[ir.Value, Scopes], tensor: ir.TensorProtocol
+    context: PassContext, places: dict[ir.Value, Scopes], tensor: ir.TensorProtocol
 ) -> dict[ir.Value, Scopes]:
     """Where two branches each hold the weight, add a copy to the graph that encloses them."""
     common = tuple(level[0] for level in zip(*places.values(), strict=False) if len(set(level)) == 1)
     if common in places.values():
         return places
-    return {bench.editor.store(common[-1], tensor, next(iter(places)).name or "", _MERGING): common, **places}
+    return {context.editor.store(common[-1], tensor, next(iter(places)).name or "", _MERGING): common, **places}
 
 
-def _merge(bench: Workbench, places: dict[ir.Value, Scopes]) -> None:
+def _merge(context: PassContext, places: dict[ir.Value, Scopes]) -> None:
     """Replace each of the equal values by the first one in its reach. Outer ones come first."""
     first: dict[ir.Graph, ir.Value] = {}
     in_front: set[ir.Value] = set()
@@ -95,7 +95,7 @@ def _merge(bench: Workbench, places: dict[ir.Value, Scopes]) -> None:
             mark(node, _MERGING)
         value.replace_all_uses_with(kept)
         remove_unused([value])
-        bench.tally.edits["merged_weights"] += 1
+        context.counts.edits["merged_weights"] += 1
 
 
 def _bring_to_front(constant: ir.Value) -> None:

@@ -11,11 +11,11 @@ from typing import cast
 import onnx_ir as ir
 
 from onnxmill.files.contents import is_dense_numbers
-from onnxmill.graph.evaluation import Array, Folder, can_evaluate
 from onnxmill.graph.origin import Origin
-from onnxmill.shapes.facts import MAX_ELEMENTS
-from onnxmill.simplifier.tidying import belies
-from onnxmill.simplifier.workbench import MAX_TRACED_NODES, Workbench, freed_with, is_standard, used_outputs
+from onnxmill.runtimes.evaluation import Array, ConstantEvaluator, can_evaluate
+from onnxmill.shapes.values import MAX_ELEMENTS
+from onnxmill.simplifier.context import MAX_TRACED_NODES, PassContext, freed_with, is_standard, used_outputs
+from onnxmill.simplifier.tidying import contradicts
 
 MAX_TENSOR_BYTES = 32 * 2**20
 """No larger tensor is read or made."""
@@ -34,11 +34,11 @@ _NEVER_ROUNDING = frozenset(
 )
 
 
-class Folding:
+class ConstantFolding:
     """Give it the nodes in order."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
+    def __init__(self, context: PassContext) -> None:
+        self._context = context
         self._unfolded: dict[ir.Value, frozenset[ir.Node]] = {}
         """The constant values that stay computed, each with the nodes that compute it."""
         self._divided: dict[ir.Value, bool] = {}
@@ -51,13 +51,13 @@ class Folding:
         self._sharpen(node)
         outputs = used_outputs(node)
         if (arrays := self._known(outputs)) is not None and self._replace(node, arrays):
-            self._bench.tally.edits["folded"] += 1
+            self._context.counts.edits["folded"] += 1
             return True
         if (chain := self._constant_chain(node)) is None:
             return False
         readers = [reader for value in outputs for reader in value.uses()]
         if (arrays := self._evaluated(node, chain)) is not None and self._replace(node, arrays):
-            self._bench.tally.edits["folded"] += 1
+            self._context.counts.edits["folded"] += 1
             self._sharpened.update(filter(None, (reader.inputs[index] for reader, index in readers)))
             return True
         self._unfolded |= dict.fromkeys(outputs, chain)
@@ -72,7 +72,7 @@ class Folding:
     def _rounds_to_float16(self, node: ir.Node) -> bool:
         """Runtimes may carry float32 from one float16 node to the next, so a stored result would be less exact."""
         return node.op_type not in _NEVER_ROUNDING and all(
-            any(self._bench.facts.dtype(value) is ir.DataType.FLOAT16 for value in filter(None, side))
+            any(self._context.facts.dtype(value) is ir.DataType.FLOAT16 for value in filter(None, side))
             for side in (node.outputs, node.inputs)
         )
 
@@ -80,7 +80,7 @@ class Folding:
         """Infer the node again if a new constant has made its inputs static, so that a deep model needs few rounds."""
         inputs = list(filter(None, node.inputs))
         if not self._sharpened.isdisjoint(inputs) and all(self._bytes(value) is not None for value in inputs):
-            self._bench.facts.add(node)
+            self._context.facts.add(node)
             self._sharpened.update(node.outputs)
 
     def _known(self, outputs: list[ir.Value]) -> dict[ir.Value, Array] | None:
@@ -88,7 +88,7 @@ class Folding:
         arrays = {}
         for value in outputs:
             size = self._size(value)
-            if size is None or size > MAX_ELEMENTS or (array := self._bench.facts.constant(value)) is None:
+            if size is None or size > MAX_ELEMENTS or (array := self._context.facts.constant(value)) is None:
                 return None
             arrays[value] = array
         return arrays
@@ -99,9 +99,9 @@ class Folding:
         for value in filter(None, node.inputs):
             if value in self._unfolded:
                 chain |= self._unfolded[value]
-            elif (tensor := self._bench.stored(value)) is None or not is_dense_numbers(tensor):
+            elif (tensor := self._context.stored(value)) is None or not is_dense_numbers(tensor):
                 return None
-        fits = len(chain) <= MAX_TRACED_NODES and can_evaluate(node, self._bench.opset(node))
+        fits = len(chain) <= MAX_TRACED_NODES and can_evaluate(node, self._context.opset(node))
         return frozenset(chain) if fits else None
 
     def _evaluated(self, node: ir.Node, chain: frozenset[ir.Node]) -> dict[ir.Value, Array] | None:
@@ -109,27 +109,27 @@ class Folding:
         working = {value for link in chain for value in (*link.inputs, *link.outputs) if value is not None}
         if self._total_bytes(list(working)) > MAX_WORKING_BYTES or self._total_bytes(outputs) > self._room(node):
             return None
-        folder = Folder(self._bench.model, self._bench.opset, max_bytes=MAX_TENSOR_BYTES)
-        arrays = {value: array for value in outputs if (array := folder.contents(value)) is not None}
+        evaluator = ConstantEvaluator(self._context.model, self._context.opset, max_bytes=MAX_TENSOR_BYTES)
+        arrays = {value: array for value in outputs if (array := evaluator.contents(value)) is not None}
         return arrays if len(arrays) == len(outputs) else None
 
     def _replace(self, node: ir.Node, arrays: dict[ir.Value, Array]) -> bool:
         needed = sum(array.nbytes for array in arrays.values())
         if needed > NODE_BYTES and needed > self._room(node):
             return False
-        if any(value.is_graph_output() and belies(value, array.shape) for value, array in arrays.items()):
+        if any(value.is_graph_output() and contradicts(value, array.shape) for value, array in arrays.items()):
             return False
         tensors = {value: ir.tensor(array) for value, array in arrays.items()}
-        if not all(self._bench.can_store(node, tensor.dtype) for tensor in tensors.values()):
+        if not all(self._context.can_store(node, tensor.dtype) for tensor in tensors.values()):
             return False
-        self._bench.replace_by_constants(node, tensors, _ORIGIN)
+        self._context.replace_by_constants(node, tensors, _ORIGIN)
         return True
 
     def _room(self, node: ir.Node) -> int:
         """Return how many bytes the node's results may take, for the file not to grow."""
         freed = dict.fromkeys(freed_with(node).values)
         freed |= {value: None for value in node.inputs if value and value not in freed and self._is_divided(value)}
-        tensors = map(self._bench.stored, freed)
+        tensors = map(self._context.stored, freed)
         return NODE_BYTES + sum(tensor.nbytes for tensor in tensors if tensor is not None and is_dense_numbers(tensor))
 
     def _is_divided(self, weight: ir.Value) -> bool:
@@ -146,12 +146,12 @@ class Folding:
         return self._divided[weight]
 
     def _size(self, value: ir.Value) -> int | None:
-        shape = self._bench.facts.shape(value)
+        shape = self._context.facts.shape(value)
         is_static = shape is not None and all(isinstance(size, int) for size in shape)
         return math.prod(cast(tuple[int, ...], shape)) if is_static else None
 
     def _bytes(self, value: ir.Value) -> int | None:
-        size, dtype = self._size(value), self._bench.facts.dtype(value)
+        size, dtype = self._size(value), self._context.facts.dtype(value)
         if size is None or dtype is None or dtype is ir.DataType.STRING:
             return None
         return math.ceil(size * dtype.itemsize)

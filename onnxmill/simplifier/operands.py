@@ -13,41 +13,41 @@ from onnxmill.graph.origin import Origin
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.shapes.analysis import Analysis
 from onnxmill.shapes.sizes import Size
-from onnxmill.simplifier.workbench import Workbench, graph_of, is_standard, mark_changed
+from onnxmill.simplifier.context import PassContext, graph_of, is_standard, mark_changed
 
 _ORIGIN = Origin("shape arithmetic")
 _STARTS, _ENDS, _AXES, _STEPS = 1, 2, 3, 4
 
 
-def settle_operands(bench: Workbench, node: ir.Node) -> None:
+def settle_operands(context: PassContext, node: ir.Node) -> None:
     if not is_standard(node, "Reshape", "Expand", "Slice") or (data := _input(node, 0)) is None:
         return
     for index in (_STARTS, _ENDS) if node.op_type == "Slice" else (1,):
         operand = _input(node, index)
-        if operand is None or bench.stored(operand) is not None:
+        if operand is None or context.stored(operand) is not None:
             continue
-        dtype = bench.facts.dtype(operand)
-        if dtype is None or not bench.can_store(node, dtype):
+        dtype = context.facts.dtype(operand)
+        if dtype is None or not context.can_store(node, dtype):
             continue
-        source, entries = bench.facts.shape(data) or (), _entries(bench.facts, operand)
+        source, entries = context.facts.shape(data) or (), _entries(context.facts, operand)
         if node.op_type == "Reshape":
-            settled = _reshape_target(bench.facts, source, bench.facts.shape(node.outputs[0]), entries)
+            settled = _reshape_target(context.facts, source, context.facts.shape(node.outputs[0]), entries)
         elif node.op_type == "Expand":
-            settled = _expand_target(bench.facts, source, entries)
+            settled = _expand_target(context.facts, source, entries)
         else:
-            settled = _slice_bounds(bench.facts, source, node, entries, int(np.iinfo(dtype.numpy()).max))
+            settled = _slice_bounds(context.facts, source, node, entries, int(np.iinfo(dtype.numpy()).max))
         if settled is not None:
-            _put(bench, node, index, np.array(settled, dtype.numpy()))
+            _put(context, node, index, np.array(settled, dtype.numpy()))
 
 
-def _put(bench: Workbench, node: ir.Node, index: int, array: np.ndarray) -> None:
+def _put(context: PassContext, node: ir.Node, index: int, array: np.ndarray) -> None:
     old = node.inputs[index]
     name = f"{node.name or node.outputs[0].name}/const"
-    node.replace_input_with(index, bench.editor.constant(graph_of(node), array, name, _ORIGIN))
+    node.replace_input_with(index, context.editor.constant(graph_of(node), array, name, _ORIGIN))
     node.attributes.pop("allowzero", None)
     mark_changed(node, _ORIGIN)
     remove_unused(filter(None, [old]))
-    bench.tally.edits["resolved_shapes"] += 1
+    context.counts.edits["resolved_shapes"] += 1
 
 
 def _input(node: ir.Node, index: int) -> ir.Value | None:

@@ -6,8 +6,8 @@ from onnxmill.core.errors import VerificationFailed
 from onnxmill.core.report import StepReport
 from onnxmill.graph.walk import all_nodes, describe_node, is_used
 from onnxmill.pipeline.steps import Simplify
+from onnxmill.simplifier.context import EditCounts
 from onnxmill.simplifier.rounds import MAX_ROUNDS, simplify_model
-from onnxmill.simplifier.workbench import Tally
 from onnxmill.steps.contract import perform
 
 
@@ -37,7 +37,7 @@ def simplify(model: ir.Model) -> SimplifyReport:
 
 
 def apply(model: ir.Model, options: Simplify) -> SimplifyReport:
-    tally, nodes_before = Tally(), _count_nodes(model)
+    tally, nodes_before = EditCounts(), _count_nodes(model)
     is_settled = simplify_model(model, tally)
     unsettled = f"The model was still shrinking after {MAX_ROUNDS} rounds. Another `simplify` step may do more."
     return SimplifyReport(

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnxmill.graph.protos import declared_dims
 from onnxmill.verify.history import Leg
 from onnxmill.verify.inputs.given import Given
 from onnxmill.verify.inputs.layout import Layout
 from onnxmill.verify.inputs.search import NoTrial, Search, Trial
-from onnxmill.verify.protos import declared_dims
 from onnxmill.verify.reference import from_the_cut, upstream
 from onnxmill.verify.runtime import RunFailed, Session, Values
 from onnxmill.verify.scope import Scope

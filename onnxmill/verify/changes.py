@@ -7,10 +7,10 @@ from functools import cached_property
 import onnx
 
 from onnxmill.graph.origin import Origin
+from onnxmill.graph.protos import bodies, declared_dims, first_output
 from onnxmill.verify.fingerprints import Digests, Fingerprints
 from onnxmill.verify.history import Culprit, Leg
 from onnxmill.verify.inlining import made_in_function
-from onnxmill.verify.protos import bodies, declared_dims, first_output
 from onnxmill.verify.scope import Scope
 
 _CONTROL_FLOW = ("If", "Loop", "Scan")

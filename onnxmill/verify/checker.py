@@ -8,9 +8,17 @@ import onnx
 import onnx.checker
 import onnx.shape_inference
 
-from onnxmill.files.proto_walk import tensors, value_infos
+from onnxmill.graph.protos import (
+    bodies,
+    declared_dims,
+    first_output,
+    opsets_of,
+    stored_names,
+    tensor_type,
+    tensors,
+    value_infos,
+)
 from onnxmill.verify.inlining import name_in_function
-from onnxmill.verify.protos import bodies, declared_dims, first_output, opsets_of, stored_names, tensor_type
 from onnxmill.verify.snapshot import Snapshot
 
 _REFUSALS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, onnx.defs.SchemaError, ValueError)

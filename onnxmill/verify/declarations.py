@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import onnx
 
+from onnxmill.graph.protos import Dims, declared_dims
 from onnxmill.shapes.sizes import evaluate, parse_size
 from onnxmill.verify.frames import Frame
-from onnxmill.verify.protos import Dims, declared_dims
 from onnxmill.verify.runtime import Values
 from onnxmill.verify.scope import Scope
 

@@ -9,7 +9,7 @@ import onnx
 from onnx.external_data_helper import ExternalDataInfo
 
 from onnxmill.files.stored import DataFile
-from onnxmill.verify.protos import bodies, constant_of, opsets_of
+from onnxmill.graph.protos import bodies, constant_of, opsets_of
 from onnxmill.verify.scope import Scope, Stored
 
 Digests = dict[Hashable, bytes]

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 
 from onnxmill.core.evidence import TrialSummary
+from onnxmill.graph.protos import attribute_of, bodies
 from onnxmill.verify.parts import Part
-from onnxmill.verify.protos import attribute_of, bodies
 from onnxmill.verify.runtime import Values
 from onnxmill.verify.scope import Scope
 

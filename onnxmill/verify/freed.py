@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from onnxmill.core.evidence import TrialSummary
+from onnxmill.graph.protos import declared_dims, nodes_within
 from onnxmill.verify.comparison import Array, Tolerance, agree, difference
 from onnxmill.verify.failure import failure
 from onnxmill.verify.history import Leg
 from onnxmill.verify.inputs.given import Given
 from onnxmill.verify.inputs.search import Trial
-from onnxmill.verify.protos import declared_dims, nodes_within
 from onnxmill.verify.randomness import draws_random
 from onnxmill.verify.rounding import DIRECTIONS, nudged, slack
 from onnxmill.verify.runtime import RunFailed, Session, Values

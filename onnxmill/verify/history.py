@@ -11,12 +11,12 @@ import onnx_ir as ir
 
 from onnxmill.core.report import StepReport
 from onnxmill.graph.origin import Origin, origin_of
+from onnxmill.graph.protos import Dims
 from onnxmill.graph.walk import defined_values, graphs_within
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.steps import Extract, FixAxes, FreeAxes, RenameAxes, RenameTensors, StepOptions
 from onnxmill.shapes.declared import declared_size
 from onnxmill.verify.inlining import name_in_function
-from onnxmill.verify.protos import Dims
 from onnxmill.verify.snapshot import Snapshot
 
 

@@ -7,7 +7,7 @@ import onnx
 
 from onnxmill.core.errors import LimitExceeded
 from onnxmill.files.soundness import MAX_NODES
-from onnxmill.verify.protos import bodies, first_output, nodes_within, opsets_of, rename_graph, tensor_type
+from onnxmill.graph.protos import bodies, first_output, nodes_within, opsets_of, rename_graph, tensor_type
 
 
 def name_in_function(function: str, value: str) -> str:

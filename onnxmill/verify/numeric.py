@@ -8,6 +8,7 @@ from typing import NamedTuple
 from onnxmill.core.errors import NotVerifiable, VerificationFailed
 from onnxmill.core.evidence import OutputDifference, Verification
 from onnxmill.core.verify_options import VerifyOptions
+from onnxmill.graph.protos import names_within
 from onnxmill.verify.baseline import Baseline, run_source
 from onnxmill.verify.changes import Changes
 from onnxmill.verify.comparison import Difference, Tolerance, difference, worst
@@ -22,7 +23,6 @@ from onnxmill.verify.inputs.given import Given
 from onnxmill.verify.inputs.search import NoTrial, Trial, distinct_sizes
 from onnxmill.verify.judging import Judge
 from onnxmill.verify.memory import spare_bytes
-from onnxmill.verify.protos import names_within
 from onnxmill.verify.randomness import draws_random, seed_random_nodes
 from onnxmill.verify.runtime import RunFailed, Session
 from onnxmill.verify.scope import Scope

@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable
 
 import onnx
 
-from onnxmill.graph.evaluation import RANDOM_OPERATORS
-from onnxmill.verify.protos import attribute_of, first_output, nodes_within
+from onnxmill.graph.protos import attribute_of, first_output, nodes_within
+from onnxmill.runtimes.evaluation import RANDOM_OPERATORS
 
 _DISTINCT_FLOAT32_INTEGERS = 2**24
 

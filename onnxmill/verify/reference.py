@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx.helper import make_node
 
-from onnxmill.verify.protos import attribute_of, bodies, defined_names, names_within
+from onnxmill.graph.protos import attribute_of, bodies, defined_names, names_within
 from onnxmill.verify.scope import Scope
 from onnxmill.verify.snapshot import Snapshot
 

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import onnx
 
-from onnxmill.files.proto_walk import value_infos
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
-from onnxmill.verify.protos import (
+from onnxmill.graph.protos import (
     captured_names,
     constant_of,
     graphs_within,
     read_names,
     required_inputs,
+    value_infos,
     without_shape,
 )
 from onnxmill.verify.randomness import draws_random

@@ -10,12 +10,12 @@ from onnx.external_data_helper import ExternalDataInfo
 
 from onnxmill.files.loading import load
 from onnxmill.files.locations import needed_bytes, open_data_file
-from onnxmill.files.proto_walk import tensors
-from onnxmill.files.protos import to_proto
 from onnxmill.files.reading import read_proto
+from onnxmill.files.serde import to_proto
 from onnxmill.files.slots import substituted, tensor_slots
 from onnxmill.files.soundness import data_bytes
 from onnxmill.files.stored import LARGE_TENSOR_BYTES, StoredTensor
+from onnxmill.graph.protos import tensors
 
 
 @dataclass(frozen=True)

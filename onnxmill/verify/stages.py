@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Generic, Protocol, TypeVar
 
+from onnxmill.graph.protos import without_shape
 from onnxmill.verify.comparison import arrays_in
 from onnxmill.verify.frames import Frame, Types
 from onnxmill.verify.parts import Part
-from onnxmill.verify.protos import without_shape
 from onnxmill.verify.runtime import RunFailed
 from onnxmill.verify.scope import Scope
 

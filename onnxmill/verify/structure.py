@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import onnx
 
 from onnxmill.core.errors import listing
+from onnxmill.graph.protos import names_within, rename_graph, required_inputs, tensor_type
 from onnxmill.verify import checker
 from onnxmill.verify.failure import failure
 from onnxmill.verify.history import Leg
-from onnxmill.verify.protos import names_within, rename_graph, required_inputs, tensor_type
 from onnxmill.verify.snapshot import Snapshot
 
 

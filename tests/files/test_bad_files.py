@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError
 import onnxmill
 from onnxmill.files import soundness
 from onnxmill.files.framing import field_header
-from onnxmill.files.protos import from_proto, to_proto
 from onnxmill.files.scratch import scratch_folder
+from onnxmill.files.serde import from_proto, to_proto
 from onnxmill.files.slots import tensor_slots
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 90387606\n"

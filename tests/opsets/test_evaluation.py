@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from onnxmill.graph.evaluation import Folder
+from onnxmill.runtimes.evaluation import ConstantEvaluator
 from tests.support.models import parse
 
 
 def fold(nodes, opset=18, constants="", inputs="", max_bytes=1024):
     model = parse(f"g ({inputs}) => (y) <{constants}> {{ {nodes} }}", opset)
-    return Folder(model, lambda node: opset, max_bytes=max_bytes).contents(model.graph.outputs[0])
+    return ConstantEvaluator(model, lambda node: opset, max_bytes=max_bytes).contents(model.graph.outputs[0])
 
 
 @pytest.mark.parametrize(("opset", "share"), [(11, 0.25), (13, 0.5), (29, 0.5)])

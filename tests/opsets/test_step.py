@@ -6,8 +6,8 @@ import pytest
 
 import onnxmill
 from onnxmill.graph.origin import origin_of
+from onnxmill.graph.schemas import NEWEST_OPSET
 from onnxmill.opsets import reviewed
-from onnxmill.opsets.schemas import NEWEST_OPSET
 from onnxmill.pipeline.steps import ConvertOpset
 from onnxmill.steps.convert_opset import check
 from tests.support.conversions import assert_converts, converted, model_at, refusal

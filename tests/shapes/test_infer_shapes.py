@@ -5,7 +5,7 @@ import pytest
 
 import onnxmill
 from onnxmill.core.errors import ShapeConflict
-from onnxmill.files.protos import to_proto
+from onnxmill.files.serde import to_proto
 from tests.shapes.claims import all_values, exposing_all, false_claims
 from tests.support.models import assert_valid, parse, shape_of
 from tests.support.zoo import TINY, zoo_feeds, zoo_path

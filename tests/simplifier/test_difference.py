@@ -5,7 +5,7 @@ import onnx_ir as ir
 import pytest
 
 import onnxmill
-from onnxmill.inspection.difference import Difference, diff_models
+from onnxmill.inspection.difference import ModelDiff, diff_models
 from tests.support.models import parse, write
 from tests.support.zoo import zoo_path
 
@@ -59,7 +59,7 @@ def test_nodes_and_operators(diff):
         ("c", False, True, []),
     ]
     assert found.nodes[1].after.attributes == {"alpha": "0.25"}
-    assert Difference.model_validate_json(found.model_dump_json()) == found
+    assert ModelDiff.model_validate_json(found.model_dump_json()) == found
 
 
 def test_a_named_node_is_followed_when_its_output_is_renamed(diff):

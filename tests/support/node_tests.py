@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx.backend.test.case.node import collect_testcases
 
 import onnxmill
-from onnxmill.graph.evaluation import RANDOM_OPERATORS
+from onnxmill.runtimes.evaluation import RANDOM_OPERATORS
 from tests.support.models import run_model
 
 _SETTINGS = {"axes", "axis", "block_shape", "depth", "dft_length", "frame_length", "frame_step", "k", "pads", "ratio"}

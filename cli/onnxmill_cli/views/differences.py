@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from onnxmill.core.report import TensorSummary
-from onnxmill.inspection.difference import Change, Difference, NodeChange, NodeSummary, WeightChange, WeightSummary
+from onnxmill.inspection.difference import Change, ModelDiff, NodeChange, NodeSummary, WeightChange, WeightSummary
 from onnxmill_cli.terminal import fields, lines, text
 from onnxmill_cli.views.parts import first_few
 from onnxmill_cli.views.reports import totals
@@ -16,7 +16,7 @@ from onnxmill_service.wording.phrases import signature
 AnyChange = TypeVar("AnyChange", bound=Change[Any])
 
 
-def difference_blocks(difference: Difference, most: int) -> list[RenderableType | None]:
+def difference_blocks(difference: ModelDiff, most: int) -> list[RenderableType | None]:
     if difference.same:
         return [text("The models are the same.")]
 

@@ -7,15 +7,15 @@ import onnx_ir as ir
 
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import attribute_to_input, count_axes_from_front, swap_axes
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 _SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
 
 
 @up(13, *_SOFTMAXES)
-def softmax_over_one_axis(node: Subject, op: Ops) -> Replacement:
+def softmax_over_one_axis(node: NodeView, op: Ops) -> Replacement:
     """Before 13, the axis and all later ones were flattened and taken together."""
     data, axis = node.input(), node["axis"]
     if _is_last_that_counts(op, data, axis):
@@ -26,7 +26,7 @@ def softmax_over_one_axis(node: Subject, op: Ops) -> Replacement:
 
 
 @down(13, *_SOFTMAXES)
-def softmax_over_last_axis(node: Subject, op: Ops) -> Replacement:
+def softmax_over_last_axis(node: NodeView, op: Ops) -> Replacement:
     data, axis = node.input(), node["axis"]
     if _is_last_that_counts(op, data, axis):
         node.set(axis=axis)
@@ -46,12 +46,12 @@ def _is_last_that_counts(op: Ops, data: ir.Value, axis: int) -> bool:
 
 
 @down(11, *_SOFTMAXES)
-def softmax_axis_from_front(node: Subject, op: Ops) -> None:
+def softmax_axis_from_front(node: NodeView, op: Ops) -> None:
     count_axes_from_front(node, op, "axis")
 
 
 @down(20, "Gelu")
-def gelu(node: Subject, op: Ops) -> Replacement:
+def gelu(node: NodeView, op: Ops) -> Replacement:
     """The nodes are in the order that PyTorch exports, which runtimes recognise and fuse."""
     x = node.input()
     if node["approximate"] == "tanh":
@@ -63,35 +63,35 @@ def gelu(node: Subject, op: Ops) -> Replacement:
 
 
 @down(12, "Celu")
-def celu(node: Subject, op: Ops) -> Replacement:
+def celu(node: NodeView, op: Ops) -> Replacement:
     x, alpha = node.input(), node["alpha"]
     return op.Mul(op.Elu(op.Div(x, alpha)), alpha)
 
 
 @down(14, "Relu")
-def relu_of_integers(node: Subject, op: Ops) -> Replacement:
-    dtype = op.knowledge.dtype(node.input())
+def relu_of_integers(node: NodeView, op: Ops) -> Replacement:
+    dtype = op.tracker.dtype(node.input())
     return op.Max(node.input(), 0) if dtype is not None and dtype.is_integer() else None
 
 
 @up(10, "Dropout")
-def dropout_with_boolean_mask(node: Subject, op: Ops) -> Replacement:
+def dropout_with_boolean_mask(node: NodeView, op: Ops) -> Replacement:
     return _dropout_in_inference(node, op, op.dtype(node.input()) if node.uses_output(1) else None)
 
 
 @down(10, "Dropout")
-def dropout_with_float_mask(node: Subject, op: Ops) -> Replacement:
+def dropout_with_float_mask(node: NodeView, op: Ops) -> Replacement:
     return _dropout_in_inference(node, op, ir.DataType.BOOL if node.uses_output(1) else None)
 
 
 @up(12, "Dropout")
-def dropout_ratio_as_input(node: Subject, op: Ops) -> None:
+def dropout_ratio_as_input(node: NodeView, op: Ops) -> None:
     if "ratio" in node.ir.attributes:
         attribute_to_input(node, op, "ratio", 1, ir.DataType.FLOAT)
 
 
 @down(12, "Dropout")
-def dropout_ratio_as_attribute(node: Subject, op: Ops) -> Replacement:
+def dropout_ratio_as_attribute(node: NodeView, op: Ops) -> Replacement:
     ratio, training = node.optional(1), node.optional(2)
     if training is not None and any(op.numbers(training, "training_mode")):
         raise Refusal(f"it is in training mode, which opset {node.target} cannot ask for")
@@ -101,7 +101,7 @@ def dropout_ratio_as_attribute(node: Subject, op: Ops) -> Replacement:
     return _dropout_in_inference(node, op, ir.DataType.BOOL if node.uses_output(1) else None)
 
 
-def _dropout_in_inference(node: Subject, op: Ops, mask_type: ir.DataType | None) -> Replacement:
+def _dropout_in_inference(node: NodeView, op: Ops, mask_type: ir.DataType | None) -> Replacement:
     """Keep the node without its mask, or, if the mask is used, spell out that nothing is dropped."""
     if mask_type is None:
         node.keep_outputs(1)

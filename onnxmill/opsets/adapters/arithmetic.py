@@ -9,25 +9,25 @@ from onnx_ir import DataType
 
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import at_least_float32, attribute_value, select
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 _HIGHEST_POWER_BY_MULTIPLYING = 8
 
 
 def _holds_integers(op: Ops, value: ir.Value) -> bool:
-    known = op.knowledge.dtype(value)
+    known = op.tracker.dtype(value)
     return known is not None and known.is_integer()
 
 
 def _holds_floats(op: Ops, value: ir.Value) -> bool:
-    known = op.knowledge.dtype(value)
+    known = op.tracker.dtype(value)
     return known is not None and known.is_floating_point()
 
 
 @down(12, "GreaterOrEqual", "LessOrEqual")
-def strict_comparison(node: Subject, op: Ops) -> Replacement:
+def strict_comparison(node: NodeView, op: Ops) -> Replacement:
     strict, opposite = (op.Greater, op.Less) if node.op_type == "GreaterOrEqual" else (op.Less, op.Greater)
     if _holds_integers(op, node.input()):
         return op.Not(opposite(*node.inputs))
@@ -35,9 +35,9 @@ def strict_comparison(node: Subject, op: Ops) -> Replacement:
 
 
 @down(11, "Equal")
-def equal_by_order(node: Subject, op: Ops) -> Replacement:
+def equal_by_order(node: NodeView, op: Ops) -> Replacement:
     a, b = node.inputs
-    if op.knowledge.dtype(a) is DataType.UINT64:
+    if op.tracker.dtype(a) is DataType.UINT64:
         return op.again(op.cast(a, DataType.INT64), op.cast(b, DataType.INT64))
     if not _holds_floats(op, a):
         return None
@@ -45,7 +45,7 @@ def equal_by_order(node: Subject, op: Ops) -> Replacement:
 
 
 @down(12, "Max", "Min")
-def extreme_of_integers(node: Subject, op: Ops) -> Replacement:
+def extreme_of_integers(node: NodeView, op: Ops) -> Replacement:
     if not _holds_integers(op, node.input()):
         return None
     wins, dtype = op.Greater if node.op_type == "Max" else op.Less, op.dtype(node.input())
@@ -53,7 +53,7 @@ def extreme_of_integers(node: Subject, op: Ops) -> Replacement:
 
 
 @up(11, "Clip")
-def clip_bounds_as_inputs(node: Subject, op: Ops) -> None:
+def clip_bounds_as_inputs(node: NodeView, op: Ops) -> None:
     """An absent bound was float32's extreme, and now is that of the input's type."""
     dtype = op.dtype(node.input())
     for index, name in enumerate(("min", "max"), 1):
@@ -64,11 +64,11 @@ def clip_bounds_as_inputs(node: Subject, op: Ops) -> None:
 
 
 @down(11, "Clip")
-def clip_bounds_as_attributes(node: Subject, op: Ops) -> Replacement:
+def clip_bounds_as_attributes(node: NodeView, op: Ops) -> Replacement:
     given = {name: value for index, name in enumerate(("min", "max"), 1) if (value := node.optional(index))}
     bounds = {name: float(known.item()) for name, value in given.items() if (known := op.contents(value)) is not None}
     is_crossed = bounds.get("min", -math.inf) > bounds.get("max", math.inf)
-    if len(bounds) < len(given) or is_crossed or op.knowledge.dtype(node.input()) is DataType.DOUBLE:
+    if len(bounds) < len(given) or is_crossed or op.tracker.dtype(node.input()) is DataType.DOUBLE:
         return _clip_by_extremes(node, op)
     node.set(**bounds)
     node.set_inputs(node.input())
@@ -76,21 +76,21 @@ def clip_bounds_as_attributes(node: Subject, op: Ops) -> Replacement:
 
 
 @down(12, "Clip")
-def clip_of_floats_only(node: Subject, op: Ops) -> Replacement:
+def clip_of_floats_only(node: NodeView, op: Ops) -> Replacement:
     """Before 12, the standard has no Clip of integers, and onnxruntime none of doubles."""
-    is_double = op.knowledge.dtype(node.input()) is DataType.DOUBLE
+    is_double = op.tracker.dtype(node.input()) is DataType.DOUBLE
     return _clip_by_extremes(node, op) if is_double or _holds_integers(op, node.input()) else None
 
 
-def _clip_by_extremes(node: Subject, op: Ops) -> ir.Value:
+def _clip_by_extremes(node: NodeView, op: Ops) -> ir.Value:
     x, lowest, highest = node.input(), node.optional(1), node.optional(2)
     return op.Min(op.Max(x, lowest), highest)
 
 
 @down(12, "Pow")
-def power_in_one_float_type(node: Subject, op: Ops) -> Replacement:
+def power_in_one_float_type(node: NodeView, op: Ops) -> Replacement:
     base, exponent = node.inputs
-    base_type, exponent_type = op.knowledge.dtype(base), op.facts.dtype(exponent)
+    base_type, exponent_type = op.tracker.dtype(base), op.facts.dtype(exponent)
     if base_type is None or exponent_type is None or (base_type is exponent_type and base_type.is_floating_point()):
         return None
     known = op.contents(exponent)
@@ -107,7 +107,7 @@ def power_in_one_float_type(node: Subject, op: Ops) -> Replacement:
 
 
 @down(28, "Mod")
-def floored_remainder_of_floats(node: Subject, op: Ops) -> Replacement:
+def floored_remainder_of_floats(node: NodeView, op: Ops) -> Replacement:
     dividend, divisor = node.inputs
     if not _holds_floats(op, dividend) or node["fmod"]:
         return None
@@ -116,7 +116,7 @@ def floored_remainder_of_floats(node: Subject, op: Ops) -> Replacement:
 
 
 @down(10, "Mod")
-def remainder_by_division(node: Subject, op: Ops) -> Replacement:
+def remainder_by_division(node: NodeView, op: Ops) -> Replacement:
     dividend, divisor = node.inputs
     if not _holds_integers(op, dividend):
         raise Refusal("older operators cannot take the exact remainder of floats")
@@ -130,7 +130,7 @@ def _with_sign_of(op: Ops, divisor: ir.Value, remainder: ir.Value) -> ir.Value:
 
 
 @down(11, "Round")
-def round_half_to_even(node: Subject, op: Ops) -> Replacement:
+def round_half_to_even(node: NodeView, op: Ops) -> Replacement:
     x = node.input()
     below = op.Floor(x)
     fraction, is_odd = op.Sub(x, below), op.Greater(below, op.Mul(op.Floor(op.Mul(below, 0.5)), 2))
@@ -139,7 +139,7 @@ def round_half_to_even(node: Subject, op: Ops) -> Replacement:
 
 
 @down(10, "IsInf")
-def infinity_by_order(node: Subject, op: Ops) -> Replacement:
+def infinity_by_order(node: NodeView, op: Ops) -> Replacement:
     x = at_least_float32(op, node.input())
     largest = op.dtype(x).max
     above = op.Greater(x, largest if node["detect_positive"] else math.inf)
@@ -147,7 +147,7 @@ def infinity_by_order(node: Subject, op: Ops) -> Replacement:
 
 
 @down(29, "Log1p")
-def log1p(node: Subject, op: Ops) -> Replacement:
+def log1p(node: NodeView, op: Ops) -> Replacement:
     """Kahan's way: whatever 1 + x loses to rounding, x / ((1 + x) - 1) puts back."""
     x = at_least_float32(op, node.input())
     rounded = op.Add(x, 1)
@@ -156,7 +156,7 @@ def log1p(node: Subject, op: Ops) -> Replacement:
 
 
 @down(29, "Expm1")
-def expm1(node: Subject, op: Ops) -> Replacement:
+def expm1(node: NodeView, op: Ops) -> Replacement:
     """Kahan's way near zero, where exp(x) - 1 would cancel."""
     x = at_least_float32(op, node.input())
     power = op.Exp(x)
@@ -166,7 +166,7 @@ def expm1(node: Subject, op: Ops) -> Replacement:
 
 
 @down(27, "Range")
-def range_without_stash_type(node: Subject, op: Ops) -> None:
+def range_without_stash_type(node: NodeView, op: Ops) -> None:
     """A 16-bit range is then cast to float32 and back, which is what the default asks for."""
     if op.dtype(node.input()).bitwidth == 16 and _holds_floats(op, node.input()) and not node.is_default("stash_type"):
         raise Refusal("it accumulates in a type other than float32")
@@ -174,7 +174,7 @@ def range_without_stash_type(node: Subject, op: Ops) -> None:
 
 
 @down(11, "Range")
-def range_by_counting(node: Subject, op: Ops) -> Replacement:
+def range_by_counting(node: NodeView, op: Ops) -> Replacement:
     start, limit, delta = node.inputs
     span, step = (op.cast(value, DataType.DOUBLE) for value in (op.Sub(limit, start), delta))
     count = op.cast(op.Max(op.Ceil(op.Div(span, step)), 0), DataType.INT64)

@@ -7,8 +7,8 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnxmill.opsets.building import END, Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 _MASK, _PAST_KEY, _PAST_VALUE, _VALID_KEYS = 3, 4, 5, 6
 _WINDOWS = ("left_window_size", "right_window_size")
@@ -16,7 +16,7 @@ _FIRST_VERSION_WITH_SHORT_MASKS = 24
 
 
 @down(25, "Attention")
-def attention_without_windows(node: Subject, op: Ops) -> Replacement:
+def attention_without_windows(node: NodeView, op: Ops) -> Replacement:
     if not node.is_default(*_WINDOWS):
         return attention(node, op)
     node.drop(*_WINDOWS)
@@ -24,14 +24,14 @@ def attention_without_windows(node: Subject, op: Ops) -> Replacement:
 
 
 @up(25, "Attention")
-def attention_without_needless_head_counts(node: Subject, op: Ops) -> None:
+def attention_without_needless_head_counts(node: NodeView, op: Ops) -> None:
     """Inputs with an axis for heads may no longer state their number as well."""
     if "q_num_heads" in node.ir.attributes and op.rank(node.input()) == 4:
         node.drop("q_num_heads", "kv_num_heads")
 
 
 @up(24, "Attention")
-def attention_with_full_mask(node: Subject, op: Ops) -> None:
+def attention_with_full_mask(node: NodeView, op: Ops) -> None:
     """A mask of one column was broadcast over the keys. Now it would be padded."""
     mask = node.optional(_MASK)
     if mask is not None and not _covers_all_keys(node, op, mask):
@@ -39,7 +39,7 @@ def attention_with_full_mask(node: Subject, op: Ops) -> None:
 
 
 @down(24, "Attention")
-def attention_with_padded_mask(node: Subject, op: Ops) -> Replacement:
+def attention_with_padded_mask(node: NodeView, op: Ops) -> Replacement:
     if node.optional(_VALID_KEYS) is not None or node.target < 23:
         return attention(node, op)
     node.set_input(_MASK, _mask(node, op))
@@ -47,7 +47,7 @@ def attention_with_padded_mask(node: Subject, op: Ops) -> Replacement:
 
 
 @down(23, "Attention")
-def attention(node: Subject, op: Ops) -> Replacement:
+def attention(node: NodeView, op: Ops) -> Replacement:
     is_packed = op.rank(node.input()) == 3
     query, key, value = (node.input(index) for index in range(3))
     if is_packed:
@@ -79,7 +79,7 @@ def _one_head_per_query_head(op: Ops, shared: ir.Value, query: ir.Value) -> ir.V
     return op.Gather(shared, op.Div(op.positions(query, 1), sharers), axis=1)
 
 
-def _weights(node: Subject, op: Ops, query: ir.Value, key: ir.Value) -> list[ir.Value]:
+def _weights(node: NodeView, op: Ops, query: ir.Value, key: ir.Value) -> list[ir.Value]:
     """Return the scores at each stage that qk_matmul_output_mode can name. The last are the probabilities."""
     scores = capped = _scaled_product(node, op, query, op.Transpose(key, perm=[0, 1, 3, 2]))
     if (cap := node["softcap"]) > 0:
@@ -93,7 +93,7 @@ def _weights(node: Subject, op: Ops, query: ir.Value, key: ir.Value) -> list[ir.
     return [scores, capped, biased, weights]
 
 
-def _scaled_product(node: Subject, op: Ops, query: ir.Value, transposed_key: ir.Value) -> ir.Value:
+def _scaled_product(node: NodeView, op: Ops, query: ir.Value, transposed_key: ir.Value) -> ir.Value:
     dtype = op.dtype(query)
     precise = DataType.DOUBLE if dtype is DataType.DOUBLE else DataType.FLOAT
     if node["scale"] is None:
@@ -106,7 +106,7 @@ def _scaled_product(node: Subject, op: Ops, query: ir.Value, transposed_key: ir.
     return op.MatMul(op.Mul(query, root), op.Mul(transposed_key, root))
 
 
-def _bias(node: Subject, op: Ops, query: ir.Value, key: ir.Value) -> ir.Value | None:
+def _bias(node: NodeView, op: Ops, query: ir.Value, key: ir.Value) -> ir.Value | None:
     dtype, mask = op.dtype(query), _mask(node, op)
     allowed, terms = _allowed_by_position(node, op, query, key), []
     if mask is not None and op.dtype(mask) is DataType.BOOL:
@@ -118,12 +118,12 @@ def _bias(node: Subject, op: Ops, query: ir.Value, key: ir.Value) -> ir.Value | 
     return functools.reduce(op.Add, terms) if terms else None
 
 
-def _window(node: Subject, side: str) -> int | None:
+def _window(node: NodeView, side: str) -> int | None:
     size: int | None = node[f"{side}_window_size"]
     return None if size == -1 else size
 
 
-def _allowed_by_position(node: Subject, op: Ops, query: ir.Value, key: ir.Value) -> list[ir.Value]:
+def _allowed_by_position(node: NodeView, op: Ops, query: ir.Value, key: ir.Value) -> list[ir.Value]:
     left, right = _window(node, "left"), 0 if node["is_causal"] else _window(node, "right")
     past, valid = node.optional(_PAST_KEY), node.optional(_VALID_KEYS)
     if left is None and right is None and valid is None:
@@ -142,7 +142,7 @@ def _allowed_by_position(node: Subject, op: Ops, query: ir.Value, key: ir.Value)
     return allowed
 
 
-def _mask(node: Subject, op: Ops) -> ir.Value | None:
+def _mask(node: NodeView, op: Ops) -> ir.Value | None:
     """Return the mask in a form that broadcasts over the keys."""
     mask = node.optional(_MASK)
     if mask is None or node.schema.version < _FIRST_VERSION_WITH_SHORT_MASKS or _covers_all_keys(node, op, mask):
@@ -153,22 +153,22 @@ def _mask(node: Subject, op: Ops) -> ir.Value | None:
     return op.Concat(mask, op.Expand(hidden, missing), axis=-1)
 
 
-def _key_holders(node: Subject) -> list[ir.Value]:
+def _key_holders(node: NodeView) -> list[ir.Value]:
     return [value for value in (node.input(1), node.optional(_PAST_KEY)) if value is not None]
 
 
-def _key_count(node: Subject, op: Ops) -> ir.Value:
+def _key_count(node: NodeView, op: Ops) -> ir.Value:
     return functools.reduce(op.Add, [op.dim(keys, -2) for keys in _key_holders(node)])
 
 
-def _covers_all_keys(node: Subject, op: Ops, mask: ir.Value) -> bool:
+def _covers_all_keys(node: NodeView, op: Ops, mask: ir.Value) -> bool:
     shapes = [shape for keys in _key_holders(node) if (shape := op.facts.shape(keys))]
     own = op.facts.shape(mask)
     return bool(own and len(shapes) == len(_key_holders(node)) and op.facts.equal(own[-1], sum(s[-2] for s in shapes)))
 
 
 @down(23, "RotaryEmbedding")
-def rotary_embedding(node: Subject, op: Ops) -> Replacement:
+def rotary_embedding(node: NodeView, op: Ops) -> Replacement:
     data, positions = node.input(), node.optional(3)
     is_packed = op.rank(data) == 3
     x = data
@@ -193,7 +193,7 @@ def rotary_embedding(node: Subject, op: Ops) -> Replacement:
 
 
 @down(24, "TensorScatter")
-def tensor_scatter(node: Subject, op: Ops) -> Replacement:
+def tensor_scatter(node: NodeView, op: Ops) -> Replacement:
     cache, update, starts = node.input(0), node.input(1), node.optional(2)
     rank, axis = op.rank(cache), op.axis(node["axis"], cache)
     places = op.unsqueeze(op.positions(update, axis), range(1, rank - axis))

@@ -5,19 +5,19 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.registry import Replacement, down
-from onnxmill.opsets.subject import Subject
 
 _SIGN_BIT = -(2**63)
 
 
 @down(18, "BitwiseNot")
-def complement(node: Subject, op: Ops) -> Replacement:
+def complement(node: NodeView, op: Ops) -> Replacement:
     return op.cast_like(op.Sub(-1, op.cast(node.input(), DataType.INT64)), node.input())
 
 
 @down(18, "BitwiseAnd", "BitwiseOr", "BitwiseXor")
-def bit_by_bit(node: Subject, op: Ops) -> Replacement:
+def bit_by_bit(node: NodeView, op: Ops) -> Replacement:
     dtype = op.dtype(node.input())
     a, b = (op.cast(value, DataType.INT64) for value in node.inputs)
     weights = 2 ** np.arange(min(dtype.bitwidth, 63), dtype=np.int64)
@@ -35,7 +35,7 @@ def _low_bits(op: Ops, value: ir.Value, weights: np.ndarray) -> ir.Value:
 
 
 @down(28, "BitShift")
-def shift_unsigned_within_range(node: Subject, op: Ops) -> Replacement:
+def shift_unsigned_within_range(node: NodeView, op: Ops) -> Replacement:
     """Before 28, a signed type was not allowed, and a count outside the width had no defined result."""
     dtype, counts = op.dtype(node.input()), op.contents(node.input(1))
     if not dtype.is_signed() and counts is not None and (counts < dtype.bitwidth).all():
@@ -50,7 +50,7 @@ def shift_unsigned_within_range(node: Subject, op: Ops) -> Replacement:
 
 
 @down(11, "BitShift")
-def shift_by_powers(node: Subject, op: Ops) -> Replacement:
+def shift_by_powers(node: NodeView, op: Ops) -> Replacement:
     x, count = node.inputs
     factor = op.Gather(2 ** np.arange(64, dtype=np.uint64), op.cast(count, DataType.INT64))
     return op.cast_like((op.Mul if node["direction"] == "LEFT" else op.Div)(op.cast(x, DataType.UINT64), factor), x)

@@ -4,13 +4,13 @@ import onnx_ir as ir
 
 from onnxmill.graph.origin import mark
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 
 @down(11, "If")
-def branches_of_one_shape(node: Subject, op: Ops) -> None:
+def branches_of_one_shape(node: NodeView, op: Ops) -> None:
     for pair in zip(node["then_branch"].outputs, node["else_branch"].outputs, strict=True):
         one, other = map(op.facts.shape, pair)
         if one is not None and other is not None and (len(one) != len(other) or any(map(op.facts.differ, one, other))):
@@ -18,7 +18,7 @@ def branches_of_one_shape(node: Subject, op: Ops) -> None:
 
 
 @down(11, "Scan")
-def scan_axes_from_front(node: Subject, op: Ops) -> None:
+def scan_axes_from_front(node: NodeView, op: Ops) -> None:
     scanned = node["num_scan_inputs"]
     states = len(node.inputs) - scanned
     for name, values in (("scan_input_axes", node.inputs[states:]), ("scan_output_axes", node.ir.outputs[states:])):
@@ -27,14 +27,14 @@ def scan_axes_from_front(node: Subject, op: Ops) -> None:
 
 
 @up(9, "Scan")
-def scan_without_batches(node: Subject, op: Ops) -> Replacement:
+def scan_without_batches(node: NodeView, op: Ops) -> Replacement:
     """Version 8 scanned each entry of a batch apart. An outer Scan over the batch does the same."""
     if node.optional(0) is not None:
         raise Refusal("it has sequence_lens, which later versions lack")
     editor, stem = op.builder.editor, node.ir.name or "Scan"
 
     def entry_of(batch: ir.Value) -> ir.Value:
-        return ir.Value(name=editor.value_names.fresh(f"{batch.name}_entry"), type=op.knowledge.type(batch))
+        return ir.Value(name=editor.value_names.fresh(f"{batch.name}_entry"), type=op.tracker.type(batch))
 
     entries, results = list(map(entry_of, node.inputs)), list(map(entry_of, node.ir.outputs))
     attributes = {name: node[name] for name in ("body", "num_scan_inputs")}
@@ -42,17 +42,17 @@ def scan_without_batches(node: Subject, op: Ops) -> Replacement:
     node.drop("body")
     inner = ir.node("Scan", entries, attributes, outputs=results, name=editor.node_names.fresh(f"{stem}/entry"))
     mark(inner, op.builder.origin)
-    op.knowledge.opsets[inner] = 9
+    op.tracker.opsets[inner] = 9
     body = ir.Graph(entries, results, nodes=[inner], name=f"{stem}_batch")
     return op.again(*node.inputs, body=body, num_scan_inputs=len(entries), directions=None)
 
 
 @down(14, "Identity")
 @down(16, "Identity")
-def identity_of_tensors(node: Subject, op: Ops) -> Replacement:
+def identity_of_tensors(node: NodeView, op: Ops) -> Replacement:
     """14 lets a sequence through, and 16 an optional value."""
     lacking = ir.SequenceType if node.schema.version == 14 else ir.OptionalType
-    if not isinstance(op.knowledge.type(node.input()), lacking):
+    if not isinstance(op.tracker.type(node.input()), lacking):
         return None
     if not node.output.is_graph_output():
         return node.input()
@@ -62,10 +62,8 @@ def identity_of_tensors(node: Subject, op: Ops) -> Replacement:
 
 
 @down(18, "OptionalGetElement", "OptionalHasElement")
-def optional_of_optionals_only(node: Subject, op: Ops) -> Replacement:
+def optional_of_optionals_only(node: NodeView, op: Ops) -> Replacement:
     value = node.optional(0)
-    if value is not None and (
-        op.knowledge.type(value) is None or isinstance(op.knowledge.type(value), ir.OptionalType)
-    ):
+    if value is not None and (op.tracker.type(value) is None or isinstance(op.tracker.type(value), ir.OptionalType)):
         return None
     return value if node.op_type == "OptionalGetElement" else op.constant(value is not None)

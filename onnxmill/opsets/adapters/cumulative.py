@@ -2,14 +2,14 @@
 
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import reverse, swap_axes
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.registry import Replacement, down
 from onnxmill.opsets.running_totals import running
-from onnxmill.opsets.subject import Subject
 
 
 @down(11, "CumSum")
 @down(26, "CumProd")
-def cumulative_in_rounds(node: Subject, op: Ops) -> Replacement:
+def cumulative_in_rounds(node: NodeView, op: Ops) -> Replacement:
     combine, neutral = ("Add", 0) if node.op_type == "CumSum" else ("Mul", 1)
     axis = op.numbers(node.input(1), "axis")[0]
     data = swap_axes(op, node.input(), 0, axis)

@@ -8,10 +8,10 @@ from onnx_ir import DataType
 
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import is_never_negative, wrap_indices
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
 from onnxmill.opsets.running_totals import running
-from onnxmill.opsets.subject import Subject
 
 _SCATTERS = ("ScatterElements", "ScatterND")
 _HALF_WORD = 2**32
@@ -19,17 +19,17 @@ _COMBINERS = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
 
 @down(11, "Gather")
-def gather_from_front(node: Subject, op: Ops) -> None:
+def gather_from_front(node: NodeView, op: Ops) -> None:
     node.set_input(1, wrap_indices(op, node.input(1), op.length(node.input(), node["axis"])))
 
 
 @down(11, "GatherElements")
-def gather_elements_from_flat(node: Subject, op: Ops) -> Replacement:
+def gather_elements_from_flat(node: NodeView, op: Ops) -> Replacement:
     return op.Gather(op.Reshape(node.input(), [-1]), _element_offsets(node, op))
 
 
 @down(12, "GatherND")
-def gather_without_batches(node: Subject, op: Ops) -> Replacement:
+def gather_without_batches(node: NodeView, op: Ops) -> Replacement:
     if node["batch_dims"]:
         return gather_slices_from_flat(node, op)
     node.drop("batch_dims")
@@ -37,13 +37,13 @@ def gather_without_batches(node: Subject, op: Ops) -> Replacement:
 
 
 @down(11, "GatherND")
-def gather_slices_from_flat(node: Subject, op: Ops) -> Replacement:
+def gather_slices_from_flat(node: NodeView, op: Ops) -> Replacement:
     data = node.input()
     offsets, indexed = _slice_offsets(node, op, node["batch_dims"] or 0)
     return op.Gather(op.reshape(data, op.ReduceProd(op.dims(data, 0, indexed)), op.dims(data, indexed)), offsets)
 
 
-def _element_offsets(node: Subject, op: Ops) -> ir.Value:
+def _element_offsets(node: NodeView, op: Ops) -> ir.Value:
     """Return where, in the flattened data, each index of a GatherElements or a ScatterElements points."""
     data, indices = node.input(0), op.cast(node.input(1), DataType.INT64)
     rank, indexed = op.rank(data), op.axis(node["axis"], data)
@@ -52,7 +52,7 @@ def _element_offsets(node: Subject, op: Ops) -> ir.Value:
     return _ravel(op, data, places)
 
 
-def _slice_offsets(node: Subject, op: Ops, batches: int = 0) -> tuple[ir.Value, int]:
+def _slice_offsets(node: NodeView, op: Ops, batches: int = 0) -> tuple[ir.Value, int]:
     """The same for GatherND and ScatterND. Also returns how many leading axes of the data the offsets span."""
     data, indices = node.input(0), op.cast(node.input(1), DataType.INT64)
     places = [_places(op, indices, axis, op.rank(indices) - 1) for axis in range(batches)]
@@ -75,24 +75,24 @@ def _ravel(op: Ops, data: ir.Value, places: list[ir.Value]) -> ir.Value:
 
 
 @up(11, "Scatter")
-def scatter_by_its_new_name(node: Subject, op: Ops) -> Replacement:
+def scatter_by_its_new_name(node: NodeView, op: Ops) -> Replacement:
     return op.ScatterElements(*node.inputs, **node.ir.attributes)
 
 
 @down(11, "ScatterElements")
-def scatter_by_its_old_name(node: Subject, op: Ops) -> Replacement:
+def scatter_by_its_old_name(node: NodeView, op: Ops) -> Replacement:
     data, indices, updates = node.inputs
     indices = wrap_indices(op, indices, op.length(data, node["axis"]))
     return op.node("Scatter", [data, indices, updates], {"axis": op.axis(node["axis"], data)}, opset=10)
 
 
 @down(11, "ScatterND")
-def scatter_slices_as_elements(node: Subject, op: Ops) -> Replacement:
+def scatter_slices_as_elements(node: NodeView, op: Ops) -> Replacement:
     return op.reshape(_scatter_rows(op, *_as_rows(node, op)), op.Shape(node.input()))
 
 
 @down(16, *_SCATTERS)
-def scatter_without_reduction(node: Subject, op: Ops) -> Replacement:
+def scatter_without_reduction(node: NodeView, op: Ops) -> Replacement:
     if not node.is_default("reduction"):
         return _reduce_by_sorting(node, op)
     node.drop("reduction")
@@ -100,12 +100,12 @@ def scatter_without_reduction(node: Subject, op: Ops) -> Replacement:
 
 
 @down(18, *_SCATTERS)
-def scatter_without_extremes(node: Subject, op: Ops) -> Replacement:
+def scatter_without_extremes(node: NodeView, op: Ops) -> Replacement:
     return _reduce_by_sorting(node, op) if node["reduction"] in ("max", "min") else None
 
 
 @down(29, *_SCATTERS)
-def scatter_without_mean(node: Subject, op: Ops) -> Replacement:
+def scatter_without_mean(node: NodeView, op: Ops) -> Replacement:
     if node["reduction"] != "mean":
         return None
     data, indices, updates = node.inputs
@@ -130,7 +130,7 @@ def _floor_divide(op: Ops, dividend: ir.Value, divisor: ir.Value) -> ir.Value:
     return op.Div(op.Sub(dividend, op.Mod(dividend, divisor)), divisor)
 
 
-def _as_rows(node: Subject, op: Ops) -> tuple[ir.Value, ir.Value, ir.Value]:
+def _as_rows(node: NodeView, op: Ops) -> tuple[ir.Value, ir.Value, ir.Value]:
     """Restate a scatter on matrices: the data, the row that each update goes to, and the updates."""
     data, updates = node.input(0), node.input(2)
     if node.op_type == "ScatterElements":
@@ -143,7 +143,7 @@ def _scatter_rows(op: Ops, rows: ir.Value, places: ir.Value, updates: ir.Value) 
     return op.ScatterElements(rows, op.Expand(op.Unsqueeze(places, [1]), op.Shape(updates)), updates)
 
 
-def _reduce_by_sorting(node: Subject, op: Ops) -> ir.Value:
+def _reduce_by_sorting(node: NodeView, op: Ops) -> ir.Value:
     """Sort the data's rows in among the updates by where they go, and keep the last running total of each run."""
     rows, places, updates = _as_rows(node, op)
     own_places = op.positions(rows, 0)
@@ -158,7 +158,7 @@ def _reduce_by_sorting(node: Subject, op: Ops) -> ir.Value:
 
 
 @up(11, "OneHot")
-def negative_index_stays_off(node: Subject, op: Ops) -> None:
+def negative_index_stays_off(node: NodeView, op: Ops) -> None:
     """It gave a row of off values. Now it would count from the end, so it is moved past the end."""
     if _may_be_negative(op, node.input()):
         indices = op.cast(node.input(), DataType.INT64)
@@ -167,7 +167,7 @@ def negative_index_stays_off(node: Subject, op: Ops) -> None:
 
 
 @down(11, "OneHot")
-def negative_index_from_front(node: Subject, op: Ops) -> None:
+def negative_index_from_front(node: NodeView, op: Ops) -> None:
     if node["axis"] < -1:
         node.set(axis=node["axis"] + op.rank(node.input()) + 1)
     if _may_be_negative(op, node.input()):
@@ -180,10 +180,10 @@ def _may_be_negative(op: Ops, indices: ir.Value) -> bool:
     return not is_never_negative(op, indices) and (source is None or source.op_type not in ("ArgMax", "ArgMin"))
 
 
-def _depth(node: Subject, op: Ops) -> ir.Value:
+def _depth(node: NodeView, op: Ops) -> ir.Value:
     return op.Reshape(op.cast(node.input(1), DataType.INT64), op.vector())
 
 
-def _set_indices(node: Subject, op: Ops, indices: ir.Value) -> None:
+def _set_indices(node: NodeView, op: Ops, indices: ir.Value) -> None:
     """Runtimes have OneHot for few combinations of types, so the indices keep theirs."""
     node.set_input(0, op.cast_like(indices, node.input()))

@@ -9,19 +9,19 @@ from onnx_ir import DataType
 
 from onnxmill.opsets.building import END, Ops
 from onnxmill.opsets.moves import swap_axes
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 
 @down(11, "Gemm")
-def gemm_with_addend(node: Subject, op: Ops) -> None:
+def gemm_with_addend(node: NodeView, op: Ops) -> None:
     if node.optional(2) is None:
         node.set_input(2, op.constant([0], op.dtype(node.input())))
 
 
 @up(29, "Gemm")
-def gemm_lets_nan_through(node: Subject, op: Ops) -> Replacement:
+def gemm_lets_nan_through(node: NodeView, op: Ops) -> Replacement:
     """With beta=0, C is now ignored. Before, 0 * C was NaN wherever C was not finite."""
     addend = node.optional(2)
     if addend is None or node["beta"] != 0 or op.dtype(addend).is_integer():
@@ -32,7 +32,7 @@ def gemm_lets_nan_through(node: Subject, op: Ops) -> Replacement:
 
 
 @down(29, "Gemm")
-def gemm_of_matrices(node: Subject, op: Ops) -> Replacement:
+def gemm_of_matrices(node: NodeView, op: Ops) -> Replacement:
     a, b = node.input(0), node.input(1)
     if node["beta"] == 0:
         node.set_input(2, None)
@@ -51,7 +51,7 @@ def _times(op: Ops, value: ir.Value, factor: float) -> ir.Value:
 
 
 @down(10, "MatMulInteger")
-def matmul_in_int32(node: Subject, op: Ops) -> Replacement:
+def matmul_in_int32(node: NodeView, op: Ops) -> Replacement:
     a, b = (op.cast(node.input(index), DataType.INT32) for index in (0, 1))
     if (zero := node.optional(2)) is not None:
         a = op.Sub(a, op.cast_like(op.Unsqueeze(zero, [1]) if op.rank(zero) == 1 else zero, a))  # one for each row
@@ -66,7 +66,7 @@ class _Term(NamedTuple):
 
 
 @down(12, "Einsum")
-def einsum_by_matmul(node: Subject, op: Ops) -> Replacement:
+def einsum_by_matmul(node: NodeView, op: Ops) -> Replacement:
     inputs, output = _read_equation(node["equation"], [op.rank(value) for value in node.inputs])
     result, *rest = (_take_diagonals(op, _Term(*pair)) for pair in zip(node.inputs, inputs, strict=True))
     while rest:

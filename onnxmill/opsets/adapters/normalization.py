@@ -5,13 +5,13 @@ from onnx_ir import DataType
 
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import at_least_float32, attribute_value
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 
 @down(17, "LayerNormalization")
-def layer_normalization(node: Subject, op: Ops) -> Replacement:
+def layer_normalization(node: NodeView, op: Ops) -> Replacement:
     data, scale, bias = node.input(0), node.input(1), node.optional(2)
     x, axes = _stashed(node, op), _axes_from(op, data, node["axis"])
     mean = op.ReduceMean(x, axes)
@@ -23,7 +23,7 @@ def layer_normalization(node: Subject, op: Ops) -> Replacement:
 
 
 @down(23, "RMSNormalization")
-def rms_normalization(node: Subject, op: Ops) -> Replacement:
+def rms_normalization(node: NodeView, op: Ops) -> Replacement:
     data, scale = node.input(0), node.input(1)
     x = _stashed(node, op)
     normal = op.Div(x, _root_mean_square(node, op, x, _axes_from(op, data, node["axis"])))
@@ -31,13 +31,13 @@ def rms_normalization(node: Subject, op: Ops) -> Replacement:
 
 
 @up(21, "GroupNormalization")
-def group_normalization_per_channel(node: Subject, op: Ops) -> None:
+def group_normalization_per_channel(node: NodeView, op: Ops) -> None:
     node.set_inputs(node.input(), *(_per_channel(node, op, node.input(index)) for index in (1, 2)))
 
 
 @down(18, "GroupNormalization")
 @down(21, "GroupNormalization")
-def group_normalization(node: Subject, op: Ops) -> Replacement:
+def group_normalization(node: NodeView, op: Ops) -> Replacement:
     """Version 18 is deprecated, and the checker rejects it, so it is never a destination."""
     data, groups = node.input(), node["num_groups"]
     scale, bias = (node.input(i) if node.schema.version > 18 else _per_channel(node, op, node.input(i)) for i in (1, 2))
@@ -50,13 +50,13 @@ def group_normalization(node: Subject, op: Ops) -> Replacement:
     return op.Add(scaled, op.unsqueeze(bias, spatial))
 
 
-def _per_channel(node: Subject, op: Ops, per_group: ir.Value) -> ir.Value:
+def _per_channel(node: NodeView, op: Ops, per_group: ir.Value) -> ir.Value:
     members = op.Div(op.length(node.input(), 1), node["num_groups"])
     return op.Gather(per_group, op.Div(op.positions(node.input(), 1), members))
 
 
 @down(29, "MeanVarianceNormalization")
-def mean_variance_normalization(node: Subject, op: Ops) -> Replacement:
+def mean_variance_normalization(node: NodeView, op: Ops) -> Replacement:
     """The older formula subtracts two large means, and can come out NaN. Going up only rounds better."""
     x = at_least_float32(op, node.input())
     centred = op.Sub(x, op.ReduceMean(x, node["axes"]))
@@ -64,7 +64,7 @@ def mean_variance_normalization(node: Subject, op: Ops) -> Replacement:
     return op.cast_like(op.Div(centred, op.Add(deviation, node["epsilon"])), node.input())
 
 
-def _stashed(node: Subject, op: Ops) -> ir.Value:
+def _stashed(node: NodeView, op: Ops) -> ir.Value:
     """Return the input in the type in which its statistics are taken. Runtimes never narrow it for that."""
     wants_double = node["stash_type"] == DataType.DOUBLE
     return op.cast(node.input(), DataType.DOUBLE) if wants_double else at_least_float32(op, node.input())
@@ -74,7 +74,7 @@ def _axes_from(op: Ops, data: ir.Value, first: int) -> list[int]:
     return list(range(first, 0 if first < 0 else op.rank(data)))
 
 
-def _root_mean_square(node: Subject, op: Ops, x: ir.Value, axes: list[int]) -> ir.Value:
+def _root_mean_square(node: NodeView, op: Ops, x: ir.Value, axes: list[int]) -> ir.Value:
     return op.Sqrt(
         op.Add(
             op.ReduceMean(op.Pow(x, op.constant(2, op.dtype(x))), axes),
@@ -85,7 +85,7 @@ def _root_mean_square(node: Subject, op: Ops, x: ir.Value, axes: list[int]) -> i
 
 @up(14, "BatchNormalization")
 @down(14, "BatchNormalization")
-def batch_normalization_in_inference(node: Subject, op: Ops) -> None:
+def batch_normalization_in_inference(node: NodeView, op: Ops) -> None:
     """Before 14, the number of outputs said whether it trains, and the statistics that it gave were others."""
     if node["training_mode"] or any(value.name for value in node.ir.outputs[1:]):
         raise Refusal("it is in training mode, which opset 14 redefined")
@@ -94,8 +94,8 @@ def batch_normalization_in_inference(node: Subject, op: Ops) -> None:
 
 
 @down(15, "BatchNormalization")
-def batch_normalization_in_one_type(node: Subject, op: Ops) -> Replacement:
-    dtypes = {op.knowledge.dtype(value) for value in node.inputs} - {None}
+def batch_normalization_in_one_type(node: NodeView, op: Ops) -> Replacement:
+    dtypes = {op.tracker.dtype(value) for value in node.inputs} - {None}
     if len(dtypes) < 2:
         return None
     common = DataType.DOUBLE if DataType.DOUBLE in dtypes else DataType.FLOAT

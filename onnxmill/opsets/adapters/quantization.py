@@ -7,9 +7,9 @@ from onnx_ir import DataType
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.dtypes import dtype_name
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down
-from onnxmill.opsets.subject import Subject
 
 _AS_BYTES = {
     DataType.INT2: DataType.INT8,
@@ -21,36 +21,36 @@ _SHORTS = (DataType.INT16, DataType.UINT16)
 
 
 @down(25, "DequantizeLinear")
-def dequantize_without_two_bits(node: Subject, op: Ops) -> None:
+def dequantize_without_two_bits(node: NodeView, op: Ops) -> None:
     _widen_to_bytes(node, op, bits=2)
 
 
 @down(23, "DequantizeLinear")
-def dequantize_to_type_of_scale(node: Subject, op: Ops) -> None:
+def dequantize_to_type_of_scale(node: NodeView, op: Ops) -> None:
     if node["output_dtype"]:
         node.set_input(1, op.cast(node.input(1), node["output_dtype"]))
     node.drop("output_dtype")
 
 
 @down(21, "DequantizeLinear")
-def dequantize_without_blocks(node: Subject, op: Ops) -> Replacement:
+def dequantize_without_blocks(node: NodeView, op: Ops) -> Replacement:
     _widen_to_bytes(node, op, bits=4)
-    if node["block_size"] or op.knowledge.dtype(node.input()) in _SHORTS:
+    if node["block_size"] or op.tracker.dtype(node.input()) in _SHORTS:
         return dequantize(node, op)
     node.drop("block_size")
     return None
 
 
 @down(19, "DequantizeLinear")
-def dequantize_to_float32(node: Subject, op: Ops) -> Replacement:
+def dequantize_to_float32(node: NodeView, op: Ops) -> Replacement:
     scale = node.input(1)
-    if op.knowledge.dtype(scale) in (DataType.FLOAT, None):
+    if op.tracker.dtype(scale) in (DataType.FLOAT, None):
         return None
     return op.cast_like(op.again(node.input(), op.cast(scale, DataType.FLOAT), node.optional(2))[0], scale)
 
 
 @down(13, "DequantizeLinear", "QuantizeLinear")
-def per_tensor_only(node: Subject, op: Ops) -> Replacement:
+def per_tensor_only(node: NodeView, op: Ops) -> Replacement:
     if not _is_per_tensor(node, op):
         return (quantize if node.op_type == "QuantizeLinear" else dequantize)(node, op)
     node.drop("axis")
@@ -59,7 +59,7 @@ def per_tensor_only(node: Subject, op: Ops) -> Replacement:
 
 
 @down(10, "DequantizeLinear")
-def dequantize(node: Subject, op: Ops) -> Replacement:
+def dequantize(node: NodeView, op: Ops) -> Replacement:
     x, scale, zero = op.cast(node.input(), DataType.FLOAT), node.input(1), node.optional(2)
     if zero is not None:
         x = op.Sub(x, _spread(node, op, op.cast_like(zero, x)))
@@ -67,7 +67,7 @@ def dequantize(node: Subject, op: Ops) -> Replacement:
 
 
 @down(23, "QuantizeLinear")
-def quantize_in_type_of_input(node: Subject, op: Ops) -> None:
+def quantize_in_type_of_input(node: NodeView, op: Ops) -> None:
     x, scale = node.input(0), node.input(1)
     precision = node["precision"] or op.dtype(scale)
     node.set_inputs(op.cast(x, precision), op.cast(scale, precision), node.optional(2))
@@ -75,7 +75,7 @@ def quantize_in_type_of_input(node: Subject, op: Ops) -> None:
 
 
 @down(21, "QuantizeLinear")
-def quantize_without_blocks(node: Subject, op: Ops) -> Replacement:
+def quantize_without_blocks(node: NodeView, op: Ops) -> Replacement:
     dtype = op.dtype(node.output)
     if node["block_size"] or dtype in _SHORTS:
         return quantize(node, op)
@@ -86,15 +86,15 @@ def quantize_without_blocks(node: Subject, op: Ops) -> Replacement:
 
 
 @down(19, "QuantizeLinear")
-def quantize_with_float32_scale(node: Subject, op: Ops) -> Replacement:
-    if op.knowledge.dtype(node.input(1)) not in (DataType.FLOAT, None):
+def quantize_with_float32_scale(node: NodeView, op: Ops) -> Replacement:
+    if op.tracker.dtype(node.input(1)) not in (DataType.FLOAT, None):
         return quantize(node, op)
     node.drop("saturate")  # it only bears on float8, which the check of types refuses
     return None
 
 
 @down(10, "QuantizeLinear")
-def quantize(node: Subject, op: Ops) -> Replacement:
+def quantize(node: NodeView, op: Ops) -> Replacement:
     scale, zero, dtype = node.input(1), node.optional(2), op.dtype(node.output)
     if not dtype.is_integer() or op.dtype(scale).is_integer():
         raise Refusal(f"older operators cannot quantize to {dtype_name(dtype)} by {dtype_name(op.dtype(scale))} scales")
@@ -104,11 +104,11 @@ def quantize(node: Subject, op: Ops) -> Replacement:
     return op.cast(op.Clip(steps, dtype.min, dtype.max), dtype)
 
 
-def _is_per_tensor(node: Subject, op: Ops) -> bool:
+def _is_per_tensor(node: NodeView, op: Ops) -> bool:
     return "axis" not in node.schema.defaults or op.facts.shape(node.input(1)) in ((), (1,))
 
 
-def _spread(node: Subject, op: Ops, parameter: ir.Value) -> ir.Value:
+def _spread(node: NodeView, op: Ops, parameter: ir.Value) -> ir.Value:
     """Shape a scale or a zero point so that it broadcasts against the input."""
     if _is_per_tensor(node, op):
         return op.Reshape(parameter, op.vector())
@@ -119,7 +119,7 @@ def _spread(node: Subject, op: Ops, parameter: ir.Value) -> ir.Value:
     return op.Reshape(parameter, [-1] + [1] * later_axes)
 
 
-def _widen_to_bytes(node: Subject, op: Ops, bits: int) -> None:
+def _widen_to_bytes(node: NodeView, op: Ops, bits: int) -> None:
     """Store sub-byte weights, and their zero points, one to a byte. They are read only when the model is saved."""
     for index in (0, 2):
         value = node.optional(index)

@@ -1,15 +1,15 @@
 """RNN, GRU and LSTM."""
 
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 _RECURRENT = ("GRU", "LSTM", "RNN")
 _INPUTS_WITH_A_BATCH = (0, 5, 6)
 
 
 @down(14, *_RECURRENT)
-def time_first(node: Subject, op: Ops) -> Replacement:
+def time_first(node: NodeView, op: Ops) -> Replacement:
     if node.is_default("layout"):
         node.drop("layout")
         return None
@@ -22,11 +22,11 @@ def time_first(node: Subject, op: Ops) -> Replacement:
 
 
 @up(7, *_RECURRENT)
-def outputs_by_name_alone(node: Subject, op: Ops) -> None:
+def outputs_by_name_alone(node: NodeView, op: Ops) -> None:
     node.drop("output_sequence")
 
 
 @up(3, "GRU")
-def direction_spelled_right(node: Subject, op: Ops) -> None:
+def direction_spelled_right(node: NodeView, op: Ops) -> None:
     if node["direction"] == "foward":  # the first schema's own spelling
         node.drop("direction")

@@ -6,8 +6,8 @@ from onnx_ir import DataType
 from onnxmill.opsets.bodies import expand
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import attribute_to_input, count_axes_from_front, integers_to_attribute, reverse
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 _SUMS = ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceSumSquare")
 _CHANGED_AT_18 = (*_SUMS, "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd")
@@ -16,13 +16,13 @@ _FIRST_OPSET_WITH_COMPUTED_SUM_AXES = 13
 
 @up(13, "ReduceSum")
 @up(18, *_CHANGED_AT_18)
-def axes_as_input(node: Subject, op: Ops) -> None:
+def axes_as_input(node: NodeView, op: Ops) -> None:
     attribute_to_input(node, op, "axes", 1)
 
 
 @down(13, "ReduceSum")
 @down(18, *_CHANGED_AT_18)
-def axes_as_attribute(node: Subject, op: Ops) -> Replacement:
+def axes_as_attribute(node: NodeView, op: Ops) -> Replacement:
     axes = node.optional(1)
     if node["noop_with_empty_axes"] and (axes is None or not op.numbers(axes, "axes")):
         return _reduce_over_no_axis(node, op)
@@ -34,7 +34,7 @@ def axes_as_attribute(node: Subject, op: Ops) -> Replacement:
     return None
 
 
-def _reduce_over_no_axis(node: Subject, op: Ops) -> Replacement:
+def _reduce_over_no_axis(node: NodeView, op: Ops) -> Replacement:
     data = node.input()
     match node.op_type:
         case "ReduceL1" | "ReduceL2":
@@ -47,21 +47,21 @@ def _reduce_over_no_axis(node: Subject, op: Ops) -> Replacement:
 
 
 @down(11, "ReduceSum", *_CHANGED_AT_18)
-def axes_from_front(node: Subject, op: Ops) -> None:
+def axes_from_front(node: NodeView, op: Ops) -> None:
     count_axes_from_front(node, op, "axes")
 
 
 @down(20, "ReduceMax", "ReduceMin")
-def extreme_of_booleans(node: Subject, op: Ops) -> Replacement:
+def extreme_of_booleans(node: NodeView, op: Ops) -> Replacement:
     """A cast back would make true of the maximum of nothing, which is the lowest integer."""
-    if op.knowledge.dtype(node.input()) is not DataType.BOOL:
+    if op.tracker.dtype(node.input()) is not DataType.BOOL:
         return None
     return op.Greater(op.again(op.cast(node.input(), DataType.INT32), node.optional(1))[0], 0)
 
 
 @down(12, "ReduceMax", "ReduceMin")
-def extreme_of_bytes(node: Subject, op: Ops) -> Replacement:
-    dtype = op.knowledge.dtype(node.input())
+def extreme_of_bytes(node: NodeView, op: Ops) -> Replacement:
+    dtype = op.tracker.dtype(node.input())
     if dtype not in (DataType.INT8, DataType.UINT8):
         return None
     (extreme,) = op.again(op.cast(node.input(), DataType.FLOAT))
@@ -70,7 +70,7 @@ def extreme_of_bytes(node: Subject, op: Ops) -> Replacement:
 
 
 @down(12, "ArgMax", "ArgMin")
-def first_index_only(node: Subject, op: Ops) -> Replacement:
+def first_index_only(node: NodeView, op: Ops) -> Replacement:
     if node.is_default("select_last_index"):
         node.drop("select_last_index")
         return None
@@ -80,24 +80,24 @@ def first_index_only(node: Subject, op: Ops) -> Replacement:
 
 
 @down(11, "ArgMax", "ArgMin")
-def axis_from_front(node: Subject, op: Ops) -> None:
+def axis_from_front(node: NodeView, op: Ops) -> None:
     count_axes_from_front(node, op, "axis")
 
 
 @up(10, "TopK")
-def k_as_input(node: Subject, op: Ops) -> None:
+def k_as_input(node: NodeView, op: Ops) -> None:
     node.set_input(1, op.vector(node["k"]))
     node.drop("k")
 
 
 @down(10, "TopK")
-def k_as_attribute(node: Subject, op: Ops) -> None:
+def k_as_attribute(node: NodeView, op: Ops) -> None:
     node.set(k=op.numbers(node.input(1), "k")[0])
     node.set_input(1, None)
 
 
 @down(11, "TopK")
-def largest_only(node: Subject, op: Ops) -> Replacement:
+def largest_only(node: NodeView, op: Ops) -> Replacement:
     """The older operator always sorts, which is one of the orders that sorted=0 allows."""
     data = node.input()
     if node["largest"]:

@@ -5,29 +5,29 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
 from onnxmill.opsets.resampling import resample, scales_and_sizes
-from onnxmill.opsets.subject import Subject
 
 _MAPPING = "coordinate_transformation_mode"
 _ADDED_AT_11 = (_MAPPING, "cubic_coeff_a", "exclude_outside", "extrapolation_value", "nearest_mode")
 
 
 @up(7, "Upsample")
-def upsample_scales_as_list(node: Subject, op: Ops) -> None:
+def upsample_scales_as_list(node: NodeView, op: Ops) -> None:
     node.set(scales=[1.0, 1.0, node["height_scale"], node["width_scale"]], mode=node["mode"].removeprefix("bi"))
     node.drop("height_scale", "width_scale")
 
 
 @up(9, "Upsample")
-def upsample_scales_as_input(node: Subject, op: Ops) -> None:
+def upsample_scales_as_input(node: NodeView, op: Ops) -> None:
     node.set_input(1, op.constant(node["scales"], DataType.FLOAT))
     node.drop("scales")
 
 
 @up(10, "Upsample")
-def upsample_as_resize(node: Subject, op: Ops) -> Replacement:
+def upsample_as_resize(node: NodeView, op: Ops) -> Replacement:
     attributes = {"mode": node["mode"].removeprefix("bi"), "nearest_mode": "floor", _MAPPING: "asymmetric"}
     if node.target == 10:
         return op.node("Resize", node.inputs, {"mode": attributes["mode"]}, opset=10)
@@ -35,7 +35,7 @@ def upsample_as_resize(node: Subject, op: Ops) -> Replacement:
 
 
 @down(10, "Resize")
-def resize_as_upsample(node: Subject, op: Ops) -> Replacement:
+def resize_as_upsample(node: NodeView, op: Ops) -> Replacement:
     scales = op.contents(node.input(1))
     if scales is not None and scales.min() >= 1:
         return op.node("Upsample", node.inputs, node.ir.attributes, opset=9)
@@ -43,7 +43,7 @@ def resize_as_upsample(node: Subject, op: Ops) -> Replacement:
 
 
 @up(11, "Resize")
-def resize_with_old_mapping(node: Subject, op: Ops) -> Replacement:
+def resize_with_old_mapping(node: NodeView, op: Ops) -> Replacement:
     """At 10, onnxruntime's nearest mode rounds down along an axis that grows, and up along one that shrinks."""
     data, scales = node.inputs
 
@@ -59,7 +59,7 @@ def resize_with_old_mapping(node: Subject, op: Ops) -> Replacement:
 
 
 @down(11, "Resize")
-def resize_in_old_mapping(node: Subject, op: Ops) -> Replacement:
+def resize_in_old_mapping(node: NodeView, op: Ops) -> Replacement:
     scales, _ = scales_and_sizes(node, op)
     if scales is None or node[_MAPPING] != "asymmetric" or not _rounds_as_before(node, op.contents(scales)):
         return resample(node, op)
@@ -68,7 +68,7 @@ def resize_in_old_mapping(node: Subject, op: Ops) -> Replacement:
     return None
 
 
-def _rounds_as_before(node: Subject, scales: np.ndarray | None) -> bool:
+def _rounds_as_before(node: NodeView, scales: np.ndarray | None) -> bool:
     if node["mode"] != "nearest":
         return bool(node["mode"] == "linear")
     if scales is None:
@@ -79,7 +79,7 @@ def _rounds_as_before(node: Subject, scales: np.ndarray | None) -> bool:
 
 
 @up(13, "Resize")
-def resize_with_optional_inputs(node: Subject, op: Ops) -> Replacement:
+def resize_with_optional_inputs(node: NodeView, op: Ops) -> Replacement:
     if node[_MAPPING] == "tf_half_pixel_for_nn":
         return resample(node, op)
     region = node.optional(1) if node[_MAPPING] == "tf_crop_and_resize" else None
@@ -88,12 +88,12 @@ def resize_with_optional_inputs(node: Subject, op: Ops) -> Replacement:
 
 
 @down(13, "Resize")
-def resize_with_empty_inputs(node: Subject, op: Ops) -> None:
+def resize_with_empty_inputs(node: NodeView, op: Ops) -> None:
     node.set_inputs(node.input(), node.optional(1) or _nothing(op), node.optional(2) or _nothing(op), node.optional(3))
 
 
 @down(18, "Resize")
-def resize_over_all_axes(node: Subject, op: Ops) -> Replacement:
+def resize_over_all_axes(node: NodeView, op: Ops) -> Replacement:
     data, (scales, sizes) = node.input(), scales_and_sizes(node, op)
     keeps_aspect = sizes is not None and not node.is_default("keep_aspect_ratio_policy")
     if keeps_aspect or (node["antialias"] and node["mode"] != "nearest"):
@@ -112,7 +112,7 @@ def resize_over_all_axes(node: Subject, op: Ops) -> Replacement:
 
 
 @down(19, "Resize")
-def resize_without_symmetric_mapping(node: Subject, op: Ops) -> Replacement:
+def resize_without_symmetric_mapping(node: NodeView, op: Ops) -> Replacement:
     if node[_MAPPING] != "half_pixel_symmetric":
         return None
     if scales_and_sizes(node, op)[1] is None or not node.is_default("keep_aspect_ratio_policy"):
@@ -126,12 +126,12 @@ def _nothing(op: Ops) -> ir.Value:
 
 
 @up(16, "RoiAlign")
-def roi_align_without_shift(node: Subject, op: Ops) -> None:
+def roi_align_without_shift(node: NodeView, op: Ops) -> None:
     node.set(**{_MAPPING: "output_half_pixel"})
 
 
 @down(16, "RoiAlign")
-def roi_align_with_shifted_regions(node: Subject, op: Ops) -> None:
+def roi_align_with_shifted_regions(node: NodeView, op: Ops) -> None:
     if node[_MAPPING] == "half_pixel":
         regions, scale = op.contents(node.input(1)), node["spatial_scale"]
         if regions is None or ((regions[:, 2:] - regions[:, :2]) * scale < 1).any():

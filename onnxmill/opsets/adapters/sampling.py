@@ -11,9 +11,9 @@ from onnx_ir import DataType
 
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import at_least_float32
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.registry import Replacement, down, up
 from onnxmill.opsets.resampling import cubic_weights
-from onnxmill.opsets.subject import Subject
 
 _CUBIC_COEFFICIENT = -0.75
 
@@ -32,13 +32,13 @@ class _Sampler(NamedTuple):
 
 
 @up(20, "GridSample")
-def grid_sample_with_new_names(node: Subject, op: Ops) -> None:
+def grid_sample_with_new_names(node: NodeView, op: Ops) -> None:
     if "mode" in node.ir.attributes:
         node.set(mode=node["mode"].removeprefix("bi"))
 
 
 @down(20, "GridSample")
-def grid_sample_of_images(node: Subject, op: Ops) -> Replacement:
+def grid_sample_of_images(node: NodeView, op: Ops) -> Replacement:
     if _spatial_rank(node, op) != 2:
         return grid_sample(node, op)
     if "mode" in node.ir.attributes and node["mode"] in ("linear", "cubic"):
@@ -46,12 +46,12 @@ def grid_sample_of_images(node: Subject, op: Ops) -> Replacement:
     return None
 
 
-def _spatial_rank(node: Subject, op: Ops) -> int:
+def _spatial_rank(node: NodeView, op: Ops) -> int:
     return op.static(node.input(1), -1) or op.rank(node.input()) - 2
 
 
 @down(16, "GridSample")
-def grid_sample(node: Subject, op: Ops) -> Replacement:
+def grid_sample(node: NodeView, op: Ops) -> Replacement:
     data, grid, rank = node.input(0), node.input(1), _spatial_rank(node, op)
     sampler = _Sampler(node["mode"].removeprefix("bi"), node["padding_mode"], bool(node["align_corners"]))
     points = op.Unsqueeze(_flatten_spatial(op, at_least_float32(op, grid), rank), [1])
@@ -116,7 +116,7 @@ def _index(op: Ops, whole: ir.Value, size: ir.Value, sampler: _Sampler) -> ir.Va
 
 
 @down(19, "DeformConv")
-def deform_conv(node: Subject, op: Ops) -> Replacement:
+def deform_conv(node: NodeView, op: Ops) -> Replacement:
     """Sample the input under each kernel element, then mix those as channels by a convolution of size one."""
     data, weights, offsets, mask = node.input(0), node.input(1), at_least_float32(op, node.input(2)), node.optional(4)
     rank, groups = op.rank(weights) - 2, node["offset_group"]
@@ -137,7 +137,7 @@ def deform_conv(node: Subject, op: Ops) -> Replacement:
     return op.Conv(columns, pointwise, node.optional(3), group=node["group"])
 
 
-def _regular_places(node: Subject, op: Ops, axis: int, kernel: list[int]) -> ir.Value:
+def _regular_places(node: NodeView, op: Ops, axis: int, kernel: list[int]) -> ir.Value:
     """Return where a plain convolution reads along one axis, by kernel element and then by output."""
     rank = len(kernel)
     stride, dilation = ((node[name] or [1] * rank)[axis] for name in ("strides", "dilations"))

@@ -3,22 +3,22 @@
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.graph.schemas import schema_at
 from onnxmill.opsets.bodies import expand
 from onnxmill.opsets.building import END, Ops
 from onnxmill.opsets.moves import attribute_to_input, count_axes_from_front, integers_to_attribute
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.schemas import schema_at
-from onnxmill.opsets.subject import Subject
 
 
 @down(11, "Compress", "Concat", "Flatten", "Split")
-def axis_from_front(node: Subject, op: Ops) -> None:
+def axis_from_front(node: NodeView, op: Ops) -> None:
     count_axes_from_front(node, op, "axis")
 
 
 @down(15, "Shape")
-def shape_then_slice(node: Subject, op: Ops) -> Replacement:
+def shape_then_slice(node: NodeView, op: Ops) -> Replacement:
     if node.is_default("start", "end"):
         node.drop("start", "end")
         return None
@@ -26,7 +26,7 @@ def shape_then_slice(node: Subject, op: Ops) -> Replacement:
 
 
 @down(14, "Reshape")
-def reshape_without_allowzero(node: Subject, op: Ops) -> None:
+def reshape_without_allowzero(node: NodeView, op: Ops) -> None:
     """A zero in the shape will now mean "as the input". So where one may occur, the input gets a zero there too."""
     data, shape = node.input(0), node.input(1)
     if node["allowzero"] and not _zeros_are_copies(op, data, shape):
@@ -52,12 +52,12 @@ def _zeros_are_copies(op: Ops, data: ir.Value, shape: ir.Value) -> bool:
 
 
 @up(13, "Squeeze", "Unsqueeze")
-def axes_as_input(node: Subject, op: Ops) -> None:
+def axes_as_input(node: NodeView, op: Ops) -> None:
     attribute_to_input(node, op, "axes", 1)
 
 
 @down(13, "Squeeze", "Unsqueeze")
-def axes_as_attribute(node: Subject, op: Ops) -> Replacement:
+def axes_as_attribute(node: NodeView, op: Ops) -> Replacement:
     axes = node.optional(1)
     if axes is not None and op.static(axes, 0) == 0:
         if node.op_type == "Squeeze":
@@ -68,17 +68,17 @@ def axes_as_attribute(node: Subject, op: Ops) -> Replacement:
 
 
 @down(11, "Squeeze", "Unsqueeze")
-def axes_from_front(node: Subject, op: Ops) -> None:
+def axes_from_front(node: NodeView, op: Ops) -> None:
     count_axes_from_front(node, op, "axes", len(node["axes"]) if node.op_type == "Unsqueeze" else 0)
 
 
 @up(13, "Split")
-def split_sizes_as_input(node: Subject, op: Ops) -> None:
+def split_sizes_as_input(node: NodeView, op: Ops) -> None:
     attribute_to_input(node, op, "split", 1)
 
 
 @down(13, "Split")
-def split_sizes_as_attribute(node: Subject, op: Ops) -> Replacement:
+def split_sizes_as_attribute(node: NodeView, op: Ops) -> Replacement:
     sizes = node.optional(1)
     if sizes is None or op.contents(sizes) is not None or op.static(sizes, 0) == 0:
         integers_to_attribute(node, op, 1, "split")
@@ -92,7 +92,7 @@ def split_sizes_as_attribute(node: Subject, op: Ops) -> Replacement:
 
 
 @up(18, "Split")
-def split_with_count(node: Subject, op: Ops) -> None:
+def split_with_count(node: NodeView, op: Ops) -> None:
     sizes = node.optional(1)
     if sizes is None or op.static(sizes, 0) == 0:
         node.set_inputs(node.input())
@@ -100,7 +100,7 @@ def split_with_count(node: Subject, op: Ops) -> None:
 
 
 @down(18, "Split")
-def split_without_count(node: Subject, op: Ops) -> None:
+def split_without_count(node: NodeView, op: Ops) -> None:
     """Before 18, the parts had to be equal unless their sizes were given. Now the last may be smaller."""
     count, shape = node["num_outputs"], op.facts.shape(node.input())
     if count is not None and not (shape and op.facts.equal(shape[node["axis"]] % count, 0)):
@@ -112,7 +112,7 @@ def split_without_count(node: Subject, op: Ops) -> None:
 
 @down(11, "DepthToSpace")
 @down(28, "SpaceToDepth")
-def blocks_without_mode(node: Subject, op: Ops) -> Replacement:
+def blocks_without_mode(node: NodeView, op: Ops) -> Replacement:
     if not node.is_default("mode"):
         return expand(node, op, schema=schema_at(node.op_type, 28))
     node.drop("mode")
@@ -120,7 +120,7 @@ def blocks_without_mode(node: Subject, op: Ops) -> Replacement:
 
 
 @down(12, "Constant")
-def constant_as_tensor(node: Subject, op: Ops) -> None:
+def constant_as_tensor(node: NodeView, op: Ops) -> None:
     for name in [name for name in node.ir.attributes if name.startswith("value_")]:
         if "string" in name:
             node.set(value=ir.StringTensor(np.strings.encode(np.array(node[name], np.str_))))

@@ -6,12 +6,12 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.graph.evaluation import Array, evaluate
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import at_least_float32, swap_axes
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
+from onnxmill.runtimes.evaluation import Array, evaluate
 
 MAX_TRANSFORM_LENGTH = 4096
 """A basis holds the square of this many numbers."""
@@ -19,13 +19,13 @@ _MIXING = frozenset({"Conv", "ConvInteger", "ConvTranspose", "Gemm", "MatMul", "
 
 
 @up(20, "DFT")
-def dft_axis_as_input(node: Subject, op: Ops) -> None:
+def dft_axis_as_input(node: NodeView, op: Ops) -> None:
     node.set_input(2, op.constant(node["axis"]))
     node.drop("axis")
 
 
 @down(20, "DFT")
-def dft_axis_as_attribute(node: Subject, op: Ops) -> None:
+def dft_axis_as_attribute(node: NodeView, op: Ops) -> None:
     given = node.optional(2)
     axis = op.numbers(given, "axis")[0] if given else -2
     node.set(axis=axis if op.facts.rank(node.input()) is None else op.axis(axis, node.input()))
@@ -33,7 +33,7 @@ def dft_axis_as_attribute(node: Subject, op: Ops) -> None:
 
 
 @down(17, "DFT")
-def dft_by_matmul(node: Subject, op: Ops) -> Replacement:
+def dft_by_matmul(node: NodeView, op: Ops) -> Replacement:
     signal = swap_axes(op, at_least_float32(op, node.input()), node["axis"], -2)
     is_inverse, from_half = node["inverse"], node["inverse"] and node["onesided"]
     given, samples = node.optional(1), op.length(signal, -2)
@@ -81,7 +81,7 @@ def _complex_product(op: Ops, signal: ir.Value, cos: ir.Value, sin: ir.Value) ->
 
 
 @down(17, "STFT")
-def stft(node: Subject, op: Ops) -> Replacement:
+def stft(node: NodeView, op: Ops) -> Replacement:
     signal, step, window, given = node.input(0), node.input(1), node.optional(2), node.optional(3)
     if op.rank(signal) == 2:  # PyTorch leaves out the last axis of a real signal, and onnxruntime allows that
         signal = op.Unsqueeze(signal, [2])
@@ -98,7 +98,7 @@ def stft(node: Subject, op: Ops) -> Replacement:
     return op.DFT(frames, None, 2, onesided=node["onesided"])
 
 
-def _stft_by_conv(node: Subject, op: Ops, signal: ir.Value, length: int, step: int) -> ir.Value:
+def _stft_by_conv(node: NodeView, op: Ops, signal: ir.Value, length: int, step: int) -> ir.Value:
     make_basis = _impulse_responses if _is_read_as_phase(node.output) else _exact_basis
     window, basis = node.optional(2), make_basis(length, node["onesided"])
     kernel = basis.reshape(length, -1).T[:, np.newaxis, :]

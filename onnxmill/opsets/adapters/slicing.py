@@ -6,21 +6,21 @@ from onnx_ir import DataType
 
 from onnxmill.opsets.building import Ops
 from onnxmill.opsets.moves import attribute_to_input, attribute_value, integers_to_attribute, select, wrap_indices
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 _SLICE_BOUNDS = ("starts", "ends", "axes")
 
 
 @up(10, "Slice")
-def slice_bounds_as_inputs(node: Subject, op: Ops) -> None:
+def slice_bounds_as_inputs(node: NodeView, op: Ops) -> None:
     for index, name in enumerate(_SLICE_BOUNDS, 1):
         attribute_to_input(node, op, name, index)
 
 
 @down(10, "Slice")
-def slice_bounds_as_attributes(node: Subject, op: Ops) -> Replacement:
+def slice_bounds_as_attributes(node: NodeView, op: Ops) -> Replacement:
     starts, ends, axes, steps = node.input(1), node.input(2), node.optional(3), node.optional(4)
     strides = op.numbers(steps, "steps") if steps else [1] * op.size(starts, 0)
     if set(strides) == {1} and op.contents(starts) is not None and op.contents(ends) is not None:
@@ -42,14 +42,14 @@ def _sliced_positions(op: Ops, size: ir.Value, start: ir.Value, end: ir.Value, s
 
 
 @down(11, "Slice")
-def slice_axes_from_front(node: Subject, op: Ops) -> None:
+def slice_axes_from_front(node: NodeView, op: Ops) -> None:
     if (axes := node.optional(3)) is not None and min(op.numbers(axes, "axes"), default=0) < 0:
         counted = [op.axis(axis, node.input()) for axis in op.numbers(axes, "axes")]
         node.set_input(3, op.constant(counted, op.dtype(axes)))
 
 
 @up(11, "Pad")
-def pads_as_inputs(node: Subject, op: Ops) -> None:
+def pads_as_inputs(node: NodeView, op: Ops) -> None:
     attribute_to_input(node, op, "pads", 1)
     if "value" in node.ir.attributes:
         node.set_input(2, attribute_value(node, op, "value", op.dtype(node.input())))
@@ -57,7 +57,7 @@ def pads_as_inputs(node: Subject, op: Ops) -> None:
 
 
 @down(11, "Pad")
-def pads_as_attributes(node: Subject, op: Ops) -> Replacement:
+def pads_as_attributes(node: NodeView, op: Ops) -> Replacement:
     data, pads, filler = node.input(0), node.input(1), node.optional(2)
     value = op.contents(filler) if filler and node["mode"] == "constant" else np.zeros(())
     is_float32 = value is not None and np.array_equal(value.astype(np.float32), value, equal_nan=True)
@@ -70,17 +70,17 @@ def pads_as_attributes(node: Subject, op: Ops) -> Replacement:
 
 
 @down(18, "Pad")
-def pads_for_all_axes(node: Subject, op: Ops) -> None:
+def pads_for_all_axes(node: NodeView, op: Ops) -> None:
     if node.optional(3) is not None:
         node.set_inputs(node.input(), _all_pads(node, op), node.optional(2))
 
 
 @down(19, "Pad")
-def pad_without_wrap(node: Subject, op: Ops) -> Replacement:
+def pad_without_wrap(node: NodeView, op: Ops) -> Replacement:
     return _pad_by_gathering(node, op) if node["mode"] == "wrap" else None
 
 
-def _all_pads(node: Subject, op: Ops) -> ir.Value:
+def _all_pads(node: NodeView, op: Ops) -> ir.Value:
     data, pads, axes = node.input(0), node.input(1), node.optional(3)
     if axes is None:
         return pads
@@ -89,7 +89,7 @@ def _all_pads(node: Subject, op: Ops) -> ir.Value:
     return op.ScatterElements(np.zeros(2 * rank), op.vector(axes, op.Add(axes, rank)), pads)
 
 
-def _pad_by_gathering(node: Subject, op: Ops) -> ir.Value:
+def _pad_by_gathering(node: NodeView, op: Ops) -> ir.Value:
     data, pads, rank = node.input(), _all_pads(node, op), op.rank(node.input())
     amounts = op.facts.elements(pads)
     for axis in range(rank):
@@ -98,7 +98,7 @@ def _pad_by_gathering(node: Subject, op: Ops) -> ir.Value:
     return data
 
 
-def _pad_axis(node: Subject, op: Ops, data: ir.Value, axis: int, before: ir.Value, after: ir.Value) -> ir.Value:
+def _pad_axis(node: NodeView, op: Ops, data: ir.Value, axis: int, before: ir.Value, after: ir.Value) -> ir.Value:
     """A negative amount crops, and does so before the other side is padded."""
     size, first = op.length(data, axis), op.Max(op.Neg(before), 0)
     kept = op.Add(op.Sub(size, first), op.Min(after, 0))
@@ -122,7 +122,7 @@ def _pad_axis(node: Subject, op: Ops, data: ir.Value, axis: int, before: ir.Valu
 
 
 @down(14, "Trilu")
-def triangle_by_mask(node: Subject, op: Ops) -> Replacement:
+def triangle_by_mask(node: NodeView, op: Ops) -> Replacement:
     data, diagonal = node.input(), node.optional(1)
     offsets = op.Sub(op.positions(data, -1), op.Unsqueeze(op.positions(data, -2), [1]))
     is_dropped = (op.Less if node["upper"] else op.Greater)(offsets, diagonal or 0)
@@ -130,7 +130,7 @@ def triangle_by_mask(node: Subject, op: Ops) -> Replacement:
 
 
 @down(10, "ReverseSequence")
-def reverse_by_gathering(node: Subject, op: Ops) -> Replacement:
+def reverse_by_gathering(node: NodeView, op: Ops) -> Replacement:
     data, time_axis = node.input(), node["time_axis"]
     times = op.Unsqueeze(op.positions(data, time_axis), [1 - time_axis])
     lengths = op.Unsqueeze(node.input(1), [time_axis])

@@ -2,8 +2,8 @@
 
 from onnxmill.opsets.bodies import expand
 from onnxmill.opsets.building import Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 
@@ -20,18 +20,18 @@ _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 @down(27, "CausalConvWithState", "LinearAttention")
 @down(28, "SwiGLU")
 @down(29, "GeGLU", "GroupedMatMul", "LogCumSumExp", "Pack", "Unpack")
-def standard_definition(node: Subject, op: Ops) -> Replacement:
+def standard_definition(node: NodeView, op: Ops) -> Replacement:
     return expand(node, op)
 
 
 @down(17, "SequenceMap")
-def sequence_map(node: Subject, op: Ops) -> Replacement:
+def sequence_map(node: NodeView, op: Ops) -> Replacement:
     """The definition takes in the node's body, which is written in the node's opset."""
-    return expand(node, op, opset=op.knowledge.opsets[node.ir])
+    return expand(node, op, opset=op.tracker.opsets[node.ir])
 
 
 @down(29, "CausalConvWithState")
-def causal_conv_without_dilation(node: Subject, op: Ops) -> Replacement:
+def causal_conv_without_dilation(node: NodeView, op: Ops) -> Replacement:
     if not node.is_default("dilation"):
         return expand(node, op)
     node.drop("dilation")
@@ -39,7 +39,7 @@ def causal_conv_without_dilation(node: Subject, op: Ops) -> Replacement:
 
 
 @down(29, "LinearAttention")
-def linear_attention_without_value_heads(node: Subject, op: Ops) -> Replacement:
+def linear_attention_without_value_heads(node: NodeView, op: Ops) -> Replacement:
     if node["v_num_heads"] not in (0, node["kv_num_heads"]) or node.uses_output(2):
         return expand(node, op)
     node.drop("v_num_heads")
@@ -48,12 +48,12 @@ def linear_attention_without_value_heads(node: Subject, op: Ops) -> Replacement:
 
 
 @up(29, "HammingWindow")
-def hamming_with_old_coefficients(node: Subject, op: Ops) -> None:
+def hamming_with_old_coefficients(node: NodeView, op: Ops) -> None:
     node.set(**_OLD_HAMMING)
 
 
 @down(29, "HammingWindow")
-def hamming_with_fixed_coefficients(node: Subject, op: Ops) -> Replacement:
+def hamming_with_fixed_coefficients(node: NodeView, op: Ops) -> Replacement:
     if any(abs(node[name] - old) > 1e-7 for name, old in _OLD_HAMMING.items()):
         return expand(node, op)
     node.drop(*_OLD_HAMMING)

@@ -9,9 +9,9 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnxmill.opsets.building import END, Ops
+from onnxmill.opsets.node_view import NodeView
 from onnxmill.opsets.refusal import Refusal
 from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.subject import Subject
 
 
 class _Window(NamedTuple):
@@ -38,7 +38,7 @@ class _Window(NamedTuple):
         return min(self.after + self.stride, self.span) - 1
 
 
-def _windows(node: Subject, op: Ops, kernel: list[int] | None = None) -> list[_Window]:
+def _windows(node: NodeView, op: Ops, kernel: list[int] | None = None) -> list[_Window]:
     kernel = kernel or node["kernel_shape"]
     rank = len(kernel)
     strides, dilations, pads = (
@@ -64,7 +64,7 @@ def _pads(windows: list[_Window]) -> list[int]:
     return [window.before for window in windows] + [window.after for window in windows]
 
 
-def _rounds_up(node: Subject) -> bool:
+def _rounds_up(node: NodeView) -> bool:
     return bool(node["ceil_mode"]) and node["auto_pad"] in ("NOTSET", "VALID")
 
 
@@ -73,7 +73,7 @@ def _last_start(window: _Window, size: int) -> int:
     return math.ceil((size + window.before + window.after - window.span) / window.stride) * window.stride
 
 
-def _adds_empty_window(node: Subject, op: Ops) -> bool:
+def _adds_empty_window(node: NodeView, op: Ops) -> bool:
     """Say whether the formula of opsets 10 to 21 may count a window that starts in the end padding."""
     for axis, window in enumerate(_windows(node, op) if _rounds_up(node) else (), 2):
         size = op.static(node.input(), axis)
@@ -82,7 +82,7 @@ def _adds_empty_window(node: Subject, op: Ops) -> bool:
     return False
 
 
-def _may_overhang(node: Subject, op: Ops) -> bool:
+def _may_overhang(node: NodeView, op: Ops) -> bool:
     """Say whether a last window that is kept may reach past the end padding."""
     for axis, window in enumerate(_windows(node, op) if _rounds_up(node) else (), 2):
         if window.after_for_ceil_mode <= window.after:
@@ -94,18 +94,18 @@ def _may_overhang(node: Subject, op: Ops) -> bool:
 
 
 @up(22, "AveragePool", "MaxPool")
-def pool_drops_empty_window(node: Subject, op: Ops) -> None:
+def pool_drops_empty_window(node: NodeView, op: Ops) -> None:
     if _adds_empty_window(node, op):
         op.warn("a last window that starts in the padding had no defined value, and is now dropped, as onnxruntime did")
 
 
 @down(22, "AveragePool", "MaxPool")
-def pool_without_empty_window(node: Subject, op: Ops) -> Replacement:
+def pool_without_empty_window(node: NodeView, op: Ops) -> Replacement:
     return _pool_rounding_down(node, op) if _adds_empty_window(node, op) else None
 
 
 @down(19, "AveragePool")
-def average_without_dilation(node: Subject, op: Ops) -> Replacement:
+def average_without_dilation(node: NodeView, op: Ops) -> Replacement:
     if max(node["dilations"] or [1]) > 1:
         return _pool_by_slices(node, op)
     node.drop("dilations")
@@ -114,7 +114,7 @@ def average_without_dilation(node: Subject, op: Ops) -> Replacement:
 
 @down(10, "AveragePool", "MaxPool")
 @down(18, "LpPool")
-def pool_without_ceil_mode(node: Subject, op: Ops) -> Replacement:
+def pool_without_ceil_mode(node: NodeView, op: Ops) -> Replacement:
     if max(node["dilations"] or [1]) > 1:
         return _pool_by_slices(node, op)
     node.drop("dilations")
@@ -124,7 +124,7 @@ def pool_without_ceil_mode(node: Subject, op: Ops) -> Replacement:
     return None
 
 
-def _pool_rounding_down(node: Subject, op: Ops) -> Replacement:
+def _pool_rounding_down(node: NodeView, op: Ops) -> Replacement:
     data, windows = node.input(), _windows(node, op)
     longer = [window._replace(after=window.after_for_ceil_mode) for window in windows]
     if any(window.after >= window.size for window in longer):  # onnxruntime refuses such padding
@@ -143,7 +143,7 @@ def _padded(op: Ops, data: ir.Value, windows: list[_Window], filler: float) -> i
     return op.Pad(data, [0, 0, *pads[: len(windows)], 0, 0, *pads[len(windows) :]], filler or None)
 
 
-def _pool_by_slices(node: Subject, op: Ops) -> ir.Value:
+def _pool_by_slices(node: NodeView, op: Ops) -> ir.Value:
     if node.uses_output(1):
         raise Refusal("its indices are used, and cannot be rebuilt")
     data, declared = node.input(), _windows(node, op)
@@ -176,7 +176,7 @@ def _combine_taps(op: Ops, combine: str, padded: ir.Value, windows: list[_Window
 
 @up(11, "ConvTranspose")
 @down(11, "ConvTranspose")
-def conv_transpose_with_explicit_pads(node: Subject, op: Ops) -> None:
+def conv_transpose_with_explicit_pads(node: NodeView, op: Ops) -> None:
     """As written, 11 moved the odd unit of padding to the other side. onnxruntime always puts it where 11 does."""
     if (wanted := node["output_shape"]) is None:
         return
@@ -199,7 +199,7 @@ def conv_transpose_with_explicit_pads(node: Subject, op: Ops) -> None:
 
 
 @down(18, "Col2Im")
-def columns_by_scattering(node: Subject, op: Ops) -> Replacement:
+def columns_by_scattering(node: NodeView, op: Ops) -> Replacement:
     columns, image = node.input(0), node.input(1)
     kernel = op.numbers(node.input(2), "block_shape")
     windows, rank = _windows(node, op, kernel), len(kernel)

@@ -82,7 +82,7 @@ def _check_fit(context: Context, old: ir.Value, new: ir.Value) -> None:
             f"{old.name!r} is {dtype_name(had)}, but its replacement is {dtype_name(has)}. {remedy}"
         )
     # Shapes that rules have relied on must stay true. Any other change of shape is left to verification.
-    before, after = (facts.shape(old), facts.shape(new)) if (facts := context.knowledge.analysis) else (None, None)
+    before, after = (facts.shape(old), facts.shape(new)) if (facts := context.inference.analysis) else (None, None)
     if before is None or after is None or before == after:
         return
     sizes = zip(before, after, strict=False)
@@ -110,7 +110,7 @@ def _import_domains(context: Context, nodes: Sequence[ir.Node]) -> None:
 def _put_in_place(context: Context, builder: Builder, replacements: Mapping[ir.Value, ir.Value]) -> None:
     made = set(builder.nodes)
     for old, new in replacements.items():
-        if context.knowledge.analysis and new.producer() in made:
+        if context.inference.analysis and new.producer() in made:
             context.facts.inherit(new, old)
     builder.replace([replacements.get(output) for output in builder.anchor.outputs])
     for identity in builder.nodes[len(made) :]:

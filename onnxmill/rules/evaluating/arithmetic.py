@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxmill.core.errors import LimitExceeded
-from onnxmill.rules.budget import Budget, check_integer_bits
+from onnxmill.rules.budget import RuleBudget, check_integer_bits
 from onnxmill.rules.evaluating.values import Array, Undecided, as_array, is_number, is_symbolic, plain, show, widened
 
 MAX_SIZE_CHARACTERS = 400
@@ -27,7 +27,7 @@ OPERATIONS: Mapping[type[ast.operator], Operation] = {
 }
 
 
-def calculate(operation: Operation, left: Any, right: Any, budget: Budget) -> Any:
+def calculate(operation: Operation, left: Any, right: Any, budget: RuleBudget) -> Any:
     try:
         if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
             return _on_arrays(operation, as_array(left, budget), as_array(right, budget), budget)
@@ -40,11 +40,11 @@ def calculate(operation: Operation, left: Any, right: Any, budget: Budget) -> An
         raise Undecided(f"{show(left)} and {show(right)} cannot be combined: {error}") from None
 
 
-def negate(value: Any, budget: Budget) -> Any:
+def negate(value: Any, budget: RuleBudget) -> Any:
     return -value if isinstance(value, float | np.floating) else calculate(operator.sub, 0, value, budget)
 
 
-def pay_for_broadcast(left: Array, right: Array, budget: Budget) -> None:
+def pay_for_broadcast(left: Array, right: Array, budget: RuleBudget) -> None:
     try:
         budget.spend_elements(math.prod(np.broadcast_shapes(left.shape, right.shape)))
     except ValueError:
@@ -64,7 +64,7 @@ def _on_numbers(operation: Operation, left: Any, right: Any) -> Any:
     return result
 
 
-def _on_lists(operation: Operation, left: Any, right: Any, budget: Budget) -> list[Any]:
+def _on_lists(operation: Operation, left: Any, right: Any, budget: RuleBudget) -> list[Any]:
     items, other = (left, right) if isinstance(left, list) else (right, left)
     if operation is operator.add and isinstance(other, list):
         budget.spend_steps(len(items) + len(other))
@@ -75,7 +75,7 @@ def _on_lists(operation: Operation, left: Any, right: Any, budget: Budget) -> li
     return list(operation(left, right))
 
 
-def _on_sizes(operation: Operation, left: Any, right: Any, budget: Budget) -> Any:
+def _on_sizes(operation: Operation, left: Any, right: Any, budget: RuleBudget) -> Any:
     if not all(isinstance(term, int) or is_symbolic(term) for term in (left, right)):
         raise ValueError("arithmetic takes numbers, or integers and symbolic sizes")
     if operation in (operator.truediv, operator.pow):
@@ -87,7 +87,7 @@ def _on_sizes(operation: Operation, left: Any, right: Any, budget: Budget) -> An
     return operation(*(int(term) if isinstance(term, int) else term for term in (left, right)))
 
 
-def _on_arrays(operation: Operation, left: Array, right: Array, budget: Budget) -> Any:
+def _on_arrays(operation: Operation, left: Array, right: Array, budget: RuleBudget) -> Any:
     pay_for_broadcast(left, right, budget)
     # A Python number is a scalar of no width, and leaves float32 weights as float32.
     first, second = (widened(array) if array.ndim else array.item() for array in (left, right))

@@ -7,8 +7,8 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
-from onnxmill.rules.budget import Budget
-from onnxmill.rules.evaluating.knowledge import Knowledge
+from onnxmill.rules.budget import RuleBudget
+from onnxmill.rules.evaluating.inference import LazyAnalysis
 from onnxmill.rules.evaluating.values import Array, Undecided, plain, show, widened
 from onnxmill.rules.schemas import Signature, signature_of
 from onnxmill.shapes.analysis import Analysis
@@ -18,8 +18,8 @@ from onnxmill.shapes.sizes import Size
 @dataclass(slots=True)
 class Context:
     model: ir.Model
-    knowledge: Knowledge
-    budget: Budget
+    inference: LazyAnalysis
+    budget: RuleBudget
     imports: dict[str, int]
     """The opsets of the model or function that holds the node."""
     counted_uses: bool = False
@@ -28,7 +28,7 @@ class Context:
 
     @property
     def facts(self) -> Analysis:
-        return self.knowledge.analyzed()
+        return self.inference.analyzed()
 
     def opset(self, domain: str = "") -> int:
         """Return the domain's version, or 0 if it is not imported."""
@@ -43,7 +43,7 @@ class Context:
         return self.signature((node.domain, node.op_type))
 
     def known_dtype(self, value: ir.Value) -> ir.DataType | None:
-        return self.knowledge.dtype(value, self.signature_at)
+        return self.inference.dtype(value, self.signature_at)
 
     def dtype(self, value: ir.Value) -> ir.DataType:
         if (dtype := self.known_dtype(value)) is None:

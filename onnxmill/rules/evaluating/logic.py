@@ -14,7 +14,7 @@ from onnxmill.rules.evaluating.arithmetic import Operation, pay_for_broadcast
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.values import (
     Attributes,
-    Axis,
+    NormalizedAxis,
     Undecided,
     as_array,
     as_dtype,
@@ -102,7 +102,7 @@ def same(context: Context, left: Any, right: Any) -> bool:
 
 def _same_scalar(left: Any, right: Any) -> bool:
     for one, other in ((left, right), (right, left)):
-        if isinstance(one, Axis) and isinstance(other, int) and other < 0:
+        if isinstance(one, NormalizedAxis) and isinstance(other, int) and other < 0:
             return one == other + one.rank
         if isinstance(one, Operator):
             return str(one) == str(other)

@@ -15,7 +15,7 @@ import onnx_ir as ir
 from onnxmill.core.errors import suggest
 from onnxmill.graph.dtypes import DTYPES_BY_NAME, dtype_name
 from onnxmill.graph.walk import operator_name
-from onnxmill.rules.budget import Budget
+from onnxmill.rules.budget import RuleBudget
 from onnxmill.shapes.sizes import Expr
 
 Array = npt.NDArray[Any]
@@ -29,7 +29,7 @@ class Undecided(Exception):
     """An expression has no value at this match, or none that is proved. The rule does not fire there."""
 
 
-class Axis(int):
+class NormalizedAxis(int):
     """An axis counted from the front, which also equals its negative form."""
 
     rank: int
@@ -87,14 +87,14 @@ def as_dtype(value: Any) -> ir.DataType:
     raise Undecided(f"{show(value)} is not an element type{hint and '.' + hint}")
 
 
-def as_list(value: Any, budget: Budget) -> list[Any]:
+def as_list(value: Any, budget: RuleBudget) -> list[Any]:
     if not isinstance(value, list | np.ndarray):
         raise Undecided(f"{show(value)} is not a list")
     budget.spend_steps(len(value))
     return value if isinstance(value, list) else [plain(row) for row in value]
 
 
-def as_array(value: Any, budget: Budget) -> Array:
+def as_array(value: Any, budget: RuleBudget) -> Array:
     if isinstance(value, np.ndarray):
         return value
     budget.spend_elements(_count_numbers(value, budget))
@@ -107,7 +107,7 @@ def as_array(value: Any, budget: Budget) -> Array:
     return array
 
 
-def _count_numbers(value: Any, budget: Budget) -> int:
+def _count_numbers(value: Any, budget: RuleBudget) -> int:
     if isinstance(value, list):
         return sum(_count_numbers(item, budget) for item in as_list(value, budget))
     if isinstance(value, np.ndarray):

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.logic import same
-from onnxmill.rules.evaluating.values import Attributes, Axis, Undecided, as_list, as_tensor, plain
+from onnxmill.rules.evaluating.values import Attributes, NormalizedAxis, Undecided, as_list, as_tensor, plain
 
 _WINDOWED = frozenset({"AveragePool", "Conv", "ConvInteger", "ConvTranspose", "LpPool", "MaxPool", "MaxUnpool"})
 _AXES_COUNT_IN_OUTPUT = frozenset({"ConcatFromSequence", "OneHot", "Unsqueeze"})
@@ -72,8 +72,8 @@ class NodeReader:
         if tensor is None or (rank := self.context.facts.rank(tensor)) is None:
             return value
         if isinstance(value, list):
-            return [Axis.of(axis, rank) if isinstance(axis, int) else axis for axis in value]
-        return Axis.of(value, rank) if isinstance(value, int) else value
+            return [NormalizedAxis.of(axis, rank) if isinstance(axis, int) else axis for axis in value]
+        return NormalizedAxis.of(value, rank) if isinstance(value, int) else value
 
     def _contents(self, attribute: ir.Attr | None) -> Any:
         if attribute is None or attribute.is_ref():

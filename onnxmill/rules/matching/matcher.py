@@ -84,7 +84,7 @@ class Matcher:
                     yield state
             case Elements(items):
                 if (elements := self._elements(subject)) is not None:
-                    parts = _Parts(self, elements, owner, of_inputs=False)
+                    parts = _InputMatcher(self, elements, owner, of_inputs=False)
                     yield from Sharing(elements, parts, self.context.budget, any_order=False).among(items, state)
             case Wildcard():
                 yield state
@@ -147,7 +147,9 @@ class Matcher:
     def _shared_inputs(
         self, call: Call, node: ir.Node, inputs: Sequence[ir.Value | None], any_order: bool, state: State
     ) -> Iterator[State]:
-        sharing = Sharing(inputs, _Parts(self, inputs, node, of_inputs=True), self.context.budget, any_order=any_order)
+        sharing = Sharing(
+            inputs, _InputMatcher(self, inputs, node, of_inputs=True), self.context.budget, any_order=any_order
+        )
         found = False
         for further in sharing.among(call.inputs, state):
             found = True
@@ -219,7 +221,7 @@ class Matcher:
 
 
 @dataclass(slots=True)
-class _Parts:
+class _InputMatcher:
     matcher: Matcher
     subjects: Sequence[Any]
     owner: ir.Node

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import onnx_ir as ir
 
-from onnxmill.rules.budget import Budget
+from onnxmill.rules.budget import RuleBudget
 from onnxmill.rules.matching.search import in_turn, repeatedly
 from onnxmill.rules.reading.patterns import Call, Each, Item, Outputs, Pattern, Run, Star
 
@@ -37,7 +37,7 @@ class State:
         return State(bound, self.nodes, self.node_count)
 
 
-class Parts(Protocol):
+class ItemMatcher(Protocol):
     """Matches the single things in a list."""
 
     def one(self, pattern: Pattern, index: int, state: State) -> Iterable[State]: ...
@@ -56,7 +56,7 @@ class _Progress(NamedTuple):
 
 
 class Sharing:
-    def __init__(self, subjects: Sequence[Any], parts: Parts, budget: Budget, *, any_order: bool) -> None:
+    def __init__(self, subjects: Sequence[Any], parts: ItemMatcher, budget: RuleBudget, *, any_order: bool) -> None:
         self._subjects = subjects
         self._parts = parts
         self._budget = budget

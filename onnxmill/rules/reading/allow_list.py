@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from onnxmill.core.errors import suggest
 from onnxmill.rules.evaluating.arithmetic import OPERATIONS
 from onnxmill.rules.evaluating.functions import FUNCTIONS
-from onnxmill.rules.reading.syntax import MAX_NESTING, Source, dotted_name
+from onnxmill.rules.reading.syntax import MAX_NESTING, RuleText, dotted_name
 from onnxmill.rules.reading.vocabulary import Kind, check_call, check_name, read_operator
 
 Kinds = Mapping[str, Kind]
@@ -23,7 +23,7 @@ class ExpressionReader:
         self._depths: dict[str, int] = {}
         self._builders: set[str] = set()
 
-    def define(self, name: str, source: Source) -> ast.expr:
+    def define(self, name: str, source: RuleText) -> ast.expr:
         tree, check = self._read(source, may_build=True)
         if name in self._kinds or not name.isidentifier() or name.startswith("_"):
             raise source.fault(tree, f"{name!r} cannot be defined: `let` needs a plain name that is not yet in use.")
@@ -32,10 +32,10 @@ class ExpressionReader:
             self._builders.add(name)
         return tree
 
-    def read(self, source: Source, *, may_build: bool) -> ast.expr:
+    def read(self, source: RuleText, *, may_build: bool) -> ast.expr:
         return self._read(source, may_build=may_build)[0]
 
-    def _read(self, source: Source, *, may_build: bool) -> tuple[ast.expr, "_Check"]:
+    def _read(self, source: RuleText, *, may_build: bool) -> tuple[ast.expr, "_Check"]:
         tree = source.parse()
         if isinstance(tree, ast.Starred):
             tree = ast.copy_location(ast.List([tree], ast.Load()), tree)
@@ -45,7 +45,7 @@ class ExpressionReader:
 
 
 class _Check:
-    def __init__(self, source: Source, depths: Mapping[str, int], builders: set[str], may_build: bool) -> None:
+    def __init__(self, source: RuleText, depths: Mapping[str, int], builders: set[str], may_build: bool) -> None:
         self._source = source
         self._depths = depths
         self._builders = builders

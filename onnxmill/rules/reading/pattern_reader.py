@@ -18,7 +18,7 @@ from onnxmill.rules.reading.patterns import (
     Wildcard,
     root_operators,
 )
-from onnxmill.rules.reading.syntax import Source, alternatives, is_choice
+from onnxmill.rules.reading.syntax import RuleText, alternatives, is_choice
 from onnxmill.rules.reading.vocabulary import Kind, check_call, check_name, read_operator
 
 _EXPECTED = {
@@ -28,7 +28,7 @@ _EXPECTED = {
 
 
 class PatternReader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: RuleText) -> None:
         self.source = source
         self.kinds: dict[str, Kind] = {}
         """The names that the pattern binds."""

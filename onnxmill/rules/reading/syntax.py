@@ -15,7 +15,7 @@ _STRAY = re.compile(r"[#\\\x00\ud800-\udfff]|(?<=[\d.])(?=(?:and|else|for|if|in|
 
 
 @dataclass(frozen=True)
-class Source:
+class RuleText:
     rule: str
     field: str
     text: str

@@ -4,7 +4,7 @@ import ast
 import enum
 from collections.abc import Sequence
 
-from onnxmill.rules.reading.syntax import Source, dotted_name
+from onnxmill.rules.reading.syntax import RuleText, dotted_name
 from onnxmill.rules.schemas import Operator, arity_fault, keyword_fault, operator_fault
 
 
@@ -17,13 +17,13 @@ class Kind(enum.Enum):
     COMPUTED = "a computed value"
 
 
-def check_name(source: Source, node: ast.expr, name: str) -> str:
+def check_name(source: RuleText, node: ast.expr, name: str) -> str:
     if name.startswith("_") and name != "_":
         raise source.fault(node, "a name cannot start with an underscore.")
     return name
 
 
-def read_operator(source: Source, node: ast.expr) -> Operator:
+def read_operator(source: RuleText, node: ast.expr) -> Operator:
     if not (name := dotted_name(node)) or any(part.startswith("_") for part in name.split(".")):
         raise source.fault(node, "expected an operator, such as `Relu` or `com.microsoft.FastGelu`.")
     operator = Operator.named(name)
@@ -32,7 +32,7 @@ def read_operator(source: Source, node: ast.expr) -> Operator:
     return operator
 
 
-def check_call(source: Source, call: ast.Call, operators: Sequence[Operator], *, open_ended: bool = False) -> None:
+def check_call(source: RuleText, call: ast.Call, operators: Sequence[Operator], *, open_ended: bool = False) -> None:
     """Refuse inputs and keywords that an operator takes at no opset."""
     named = [keyword.arg for keyword in call.keywords if keyword.arg]
     fixed = sum(not isinstance(argument, ast.Starred) for argument in call.args) - open_ended

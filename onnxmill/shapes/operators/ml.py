@@ -4,50 +4,50 @@ import functools
 
 import onnx_ir as ir
 
-from onnxmill.shapes.call import Call
+from onnxmill.shapes.context import InferenceContext
 from onnxmill.shapes.expressions import Size, product
-from onnxmill.shapes.facts import Fact, tensor
 from onnxmill.shapes.registry import rule
+from onnxmill.shapes.values import AbstractValue, tensor
 
 ml = functools.partial(rule, domain="ai.onnx.ml")
 
 
 @ml("Binarizer CategoryMapper Imputer LabelEncoder Normalizer Scaler")
-def keep_shape(call: Call) -> Fact:
-    return tensor(call.shape(0))
+def keep_shape(ctx: InferenceContext) -> AbstractValue:
+    return tensor(ctx.shape(0))
 
 
-def _rows(call: Call) -> "Size | None":
+def _rows(ctx: InferenceContext) -> "Size | None":
     """A vector is one row."""
-    if not call.has_shape(0):
+    if not ctx.has_shape(0):
         return None
-    return call.shape(0)[0] if len(call.shape(0)) > 1 else 1
+    return ctx.shape(0)[0] if len(ctx.shape(0)) > 1 else 1
 
 
 @ml("LinearRegressor SVMRegressor TreeEnsembleRegressor")
-def regressor(call: Call) -> Fact:
-    return tensor([_rows(call), call.attribute("targets", None) or call.attribute("n_targets", 1)])
+def regressor(ctx: InferenceContext) -> AbstractValue:
+    return tensor([_rows(ctx), ctx.attribute("targets", None) or ctx.attribute("n_targets", 1)])
 
 
 @ml("LinearClassifier SVMClassifier TreeEnsembleClassifier")
-def classifier(call: Call) -> list[Fact]:
-    texts = call.attribute("classlabels_strings", None)
-    classes = len(texts or call.attribute("classlabels_ints", None) or call.attribute("classlabels_int64s"))
+def classifier(ctx: InferenceContext) -> list[AbstractValue]:
+    texts = ctx.attribute("classlabels_strings", None)
+    classes = len(texts or ctx.attribute("classlabels_ints", None) or ctx.attribute("classlabels_int64s"))
     scores: int | None = classes
-    if call.node.op_type == "LinearClassifier":
-        scores = 2 if classes == 2 else len(call.attribute("intercepts", ())) or None
-    elif call.node.op_type == "SVMClassifier" and classes > 2 and not call.attribute("prob_a", None):
-        scores = classes * (classes - 1) // 2 if sum(call.attribute("vectors_per_class", ())) else classes
-    return [tensor([_rows(call)], ir.DataType.STRING if texts else ir.DataType.INT64), tensor([_rows(call), scores])]
+    if ctx.node.op_type == "LinearClassifier":
+        scores = 2 if classes == 2 else len(ctx.attribute("intercepts", ())) or None
+    elif ctx.node.op_type == "SVMClassifier" and classes > 2 and not ctx.attribute("prob_a", None):
+        scores = classes * (classes - 1) // 2 if sum(ctx.attribute("vectors_per_class", ())) else classes
+    return [tensor([_rows(ctx)], ir.DataType.STRING if texts else ir.DataType.INT64), tensor([_rows(ctx), scores])]
 
 
 @ml("FeatureVectorizer")
-def feature_vectorizer(call: Call) -> Fact:
-    return tensor([_rows(call), sum(call.attribute("inputdimensions"))])
+def feature_vectorizer(ctx: InferenceContext) -> AbstractValue:
+    return tensor([_rows(ctx), sum(ctx.attribute("inputdimensions"))])
 
 
 @ml("ArrayFeatureExtractor")
-def array_feature_extractor(call: Call) -> Fact:
-    outer = call.shape(0)[:-1]
+def array_feature_extractor(ctx: InferenceContext) -> AbstractValue:
+    outer = ctx.shape(0)[:-1]
     # From a vector, onnxruntime makes one row and onnx a vector.
-    return tensor([*outer, product(call.shape(1))] if outer else None)
+    return tensor([*outer, product(ctx.shape(1))] if outer else None)

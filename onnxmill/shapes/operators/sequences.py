@@ -5,99 +5,99 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from onnxmill.shapes.call import Call, Undecided, positive_axis, replaced
+from onnxmill.shapes.context import InferenceContext, NotInferable, positive_axis, replaced
 from onnxmill.shapes.expressions import Size, total
-from onnxmill.shapes.facts import Fact, join, tensor
 from onnxmill.shapes.registry import rule
+from onnxmill.shapes.values import AbstractValue, join, tensor
 
 MAX_ITEMS = 128
 """Of a longer sequence, only what holds for all its items is kept."""
 
 
-def _sequence(item: Fact, length: "Size | None") -> Fact:
-    return Fact(container=ir.SequenceType, item=tensor(item.shape, item.dtype), length=length)
+def _sequence(item: AbstractValue, length: "Size | None") -> AbstractValue:
+    return AbstractValue(container=ir.SequenceType, item=tensor(item.shape, item.dtype), length=length)
 
 
-def _listed(items: Sequence[Fact]) -> Fact:
+def _listed(items: Sequence[AbstractValue]) -> AbstractValue:
     sequence = _sequence(functools.reduce(join, items), len(items))
     sequence.items = tuple(items) if len(items) <= MAX_ITEMS else None
     return sequence
 
 
-def _item(call: Call) -> Fact:
-    if (item := call.fact(0).item) is None:
-        raise Undecided
+def _item(ctx: InferenceContext) -> AbstractValue:
+    if (item := ctx.input(0).item) is None:
+        raise NotInferable
     return item
 
 
-def _position(call: Call, index: int, default: int) -> int | None:
-    if not call.has(index):
+def _position(ctx: InferenceContext, index: int, default: int) -> int | None:
+    if not ctx.has(index):
         return default
-    elements = call.elements(index)
+    elements = ctx.elements(index)
     position = None if elements is None else elements.item()
     return position if isinstance(position, int) else None
 
 
 @rule("SequenceEmpty")
-def sequence_empty(call: Call) -> Fact:
-    empty = _sequence(tensor(None, ir.DataType(call.attribute("dtype", 1))), 0)
+def sequence_empty(ctx: InferenceContext) -> AbstractValue:
+    empty = _sequence(tensor(None, ir.DataType(ctx.attribute("dtype", 1))), 0)
     empty.items = ()
     return empty
 
 
 @rule("SequenceConstruct")
-def sequence_construct(call: Call) -> Fact:
-    return _listed([call.fact(index) for index in call.given])
+def sequence_construct(ctx: InferenceContext) -> AbstractValue:
+    return _listed([ctx.input(index) for index in ctx.given])
 
 
 @rule("SequenceInsert")
-def sequence_insert(call: Call) -> Fact:
-    sequence, new = call.fact(0), call.fact(1)
-    if sequence.items is not None and (position := _position(call, 2, len(sequence.items))) is not None:
+def sequence_insert(ctx: InferenceContext) -> AbstractValue:
+    sequence, new = ctx.input(0), ctx.input(1)
+    if sequence.items is not None and (position := _position(ctx, 2, len(sequence.items))) is not None:
         return _listed([*sequence.items[:position], new, *sequence.items[position:]])
-    item = new if sequence.length == 0 else join(_item(call), new)
+    item = new if sequence.length == 0 else join(_item(ctx), new)
     return _sequence(item, None if sequence.length is None else sequence.length + 1)
 
 
 @rule("SequenceErase")
-def sequence_erase(call: Call) -> Fact:
-    sequence = call.fact(0)
-    if sequence.items and len(sequence.items) > 1 and (position := _position(call, 1, -1)) is not None:
+def sequence_erase(ctx: InferenceContext) -> AbstractValue:
+    sequence = ctx.input(0)
+    if sequence.items and len(sequence.items) > 1 and (position := _position(ctx, 1, -1)) is not None:
         items = list(sequence.items)
         del items[position]
         return _listed(items)
-    return _sequence(_item(call), None if sequence.length is None else sequence.length - 1)
+    return _sequence(_item(ctx), None if sequence.length is None else sequence.length - 1)
 
 
 @rule("SequenceAt")
-def sequence_at(call: Call) -> Fact:
-    items, position = call.fact(0).items, _position(call, 1, 0)
+def sequence_at(ctx: InferenceContext) -> AbstractValue:
+    items, position = ctx.input(0).items, _position(ctx, 1, 0)
     if items and position is not None and -len(items) <= position < len(items):
         return items[position]
-    return tensor(_item(call).shape, _item(call).dtype)
+    return tensor(_item(ctx).shape, _item(ctx).dtype)
 
 
 @rule("SequenceLength")
-def sequence_length(call: Call) -> Fact:
-    return tensor([], elements=call.fact(0).length)
+def sequence_length(ctx: InferenceContext) -> AbstractValue:
+    return tensor([], elements=ctx.input(0).length)
 
 
 @rule("SplitToSequence")
-def split_to_sequence(call: Call) -> Fact:
-    shape, axis = call.shape(0), call.attribute("axis", 0)
+def split_to_sequence(ctx: InferenceContext) -> AbstractValue:
+    shape, axis = ctx.shape(0), ctx.attribute("axis", 0)
 
-    def piece(*length: "Size | None") -> Fact:
-        return tensor(replaced(shape, axis, *length), call.dtype(0))
+    def piece(*length: "Size | None") -> AbstractValue:
+        return tensor(replaced(shape, axis, *length), ctx.dtype(0))
 
-    if not call.has(1):
-        return _sequence(piece(*[1] * bool(call.attribute("keepdims", 1))), shape[axis])
-    if not call.attribute("keepdims", 1):
+    if not ctx.has(1):
+        return _sequence(piece(*[1] * bool(ctx.attribute("keepdims", 1))), shape[axis])
+    if not ctx.attribute("keepdims", 1):
         # The standard ignores keepdims here, and onnxruntime does not always.
-        return _sequence(tensor(None, call.dtype(0)), None)
-    if call.elements_or_opaque(1) is None:
+        return _sequence(tensor(None, ctx.dtype(0)), None)
+    if ctx.elements_or_opaque(1) is None:
         return _sequence(piece(None), None)
-    lengths, size = call.sizes(1), shape[axis]
-    if not call.shape(1):
+    lengths, size = ctx.sizes(1), shape[axis]
+    if not ctx.shape(1):
         (chunk,) = lengths
         count = (size + chunk - 1) // chunk
         if not (isinstance(count, int) and 0 < count <= MAX_ITEMS):
@@ -107,12 +107,12 @@ def split_to_sequence(call: Call) -> Fact:
 
 
 @rule("ConcatFromSequence")
-def concat_from_sequence(call: Call) -> Fact:
-    sequence, item, axis = call.fact(0), _item(call), call.attribute("axis")
+def concat_from_sequence(ctx: InferenceContext) -> AbstractValue:
+    sequence, item, axis = ctx.input(0), _item(ctx), ctx.attribute("axis")
     if item.shape is None:
         return tensor(None, item.dtype)
     shape = list(item.shape)
-    if call.attribute("new_axis", 0):
+    if ctx.attribute("new_axis", 0):
         shape.insert(positive_axis(axis, len(shape) + 1), sequence.length)
         return tensor(shape, item.dtype)
     lengths = [part.shape[axis] for part in sequence.items or () if part.shape is not None]
@@ -124,27 +124,27 @@ def concat_from_sequence(call: Call) -> Fact:
 
 
 @rule("SequenceMap")
-def sequence_map(call: Call) -> list[Fact]:
-    start = call.known.now
-    arguments = [call.fact(index).item or call.fact(index) for index in call.given]
-    with call.engine.perhaps():
-        outputs = call.engine.run(call.attribute("body"), call.frame, arguments)
-    alike = (fact.map_sizes(lambda size: size if call.known.predates(size, start) else None) for fact in outputs)
-    return [_sequence(item, call.fact(0).length) for item in alike]
+def sequence_map(ctx: InferenceContext) -> list[AbstractValue]:
+    start = ctx.known.now
+    arguments = [ctx.input(index).item or ctx.input(index) for index in ctx.given]
+    with ctx.engine.perhaps():
+        outputs = ctx.engine.run(ctx.attribute("body"), ctx.frame, arguments)
+    alike = (abstract.map_sizes(lambda size: size if ctx.known.predates(size, start) else None) for abstract in outputs)
+    return [_sequence(item, ctx.input(0).length) for item in alike]
 
 
 @rule("Optional")
-def optional(call: Call) -> Fact:
-    if not call.has(0):
-        raise Undecided
-    return Fact(container=ir.OptionalType, item=call.fact(0))
+def optional(ctx: InferenceContext) -> AbstractValue:
+    if not ctx.has(0):
+        raise NotInferable
+    return AbstractValue(container=ir.OptionalType, item=ctx.input(0))
 
 
 @rule("OptionalGetElement")
-def optional_get_element(call: Call) -> Fact:
-    return _item(call) if call.fact(0).container is ir.OptionalType else call.fact(0)
+def optional_get_element(ctx: InferenceContext) -> AbstractValue:
+    return _item(ctx) if ctx.input(0).container is ir.OptionalType else ctx.input(0)
 
 
 @rule("OptionalHasElement")
-def optional_has_element(call: Call) -> Fact:
+def optional_has_element(ctx: InferenceContext) -> AbstractValue:
     return tensor([])

@@ -11,7 +11,7 @@ from onnxmill.shapes.analysis import Analysis
 from onnxmill.shapes.declared import declared_shape, declared_size, is_generated, names_in
 from onnxmill.shapes.expressions import Expr, Size, is_plain_name, operands_of, symbols_of
 from onnxmill.shapes.sizes import format_size, parse_size
-from onnxmill.shapes.spelling import Speller
+from onnxmill.shapes.spelling import SymbolNamer
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Annotator:
         self._inputs, self._outputs = set(graph.inputs), set(graph.outputs)
         self._values = [value for graph in all_graphs(facts.model) for value in defined_values(graph)]
         kept = [size for value in self._values for size in declared_shape(value) or () if self._may_keep(value, size)]
-        self._speller = Speller(facts.input_axes, names_in(kept))
+        self._namer = SymbolNamer(facts.input_axes, names_in(kept))
         self._parsed: dict[int | str, Size] = {}
         self._meanings = self._authors_names() if policy in ("refine", "strict") else {}
         for name, sizes in self._meanings.items():
@@ -51,7 +51,7 @@ class Annotator:
                 and not facts.is_resolved(size)
                 and is_plain_name(name)
             ):
-                self._speller.adopt(size.name, name)
+                self._namer.adopt(size.name, name)
 
     def annotations(self) -> list[Annotation]:
         """Return what each value should declare. The model is not changed."""
@@ -94,11 +94,11 @@ class Annotator:
             return Annotation(value, kind, value.shape, wrong_type)
         if value.shape is None or len(value.shape) != len(claim):
             stale = wrong_type or value.shape is not None
-            return Annotation(value, kind, ir.Shape(map(self._speller.spell, claim)), stale)
+            return Annotation(value, kind, ir.Shape(map(self._namer.spell, claim)), stale)
         declared = [declared_size(size) for size in value.shape]
         stale_axes = [self._is_stale(value, old, new) for old, new in zip(declared, claim, strict=True)]
         sizes = [
-            old if not stale and self._keeps(value, old) else self._speller.spell(new)
+            old if not stale and self._keeps(value, old) else self._namer.spell(new)
             for old, new, stale in zip(declared, claim, stale_axes, strict=True)
         ]
         denotations = [value.shape.get_denotation(axis) for axis in range(len(sizes))]

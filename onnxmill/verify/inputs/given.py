@@ -12,10 +12,10 @@ import onnx
 
 from onnxmill.core.errors import InvalidPipeline, LimitExceeded, UnknownName, listing, suggest
 from onnxmill.core.verify_options import InputOptions, VerifyOptions
+from onnxmill.graph.protos import declared_dims, required_inputs
 from onnxmill.verify.comparison import Array, is_float
 from onnxmill.verify.history import Leg
 from onnxmill.verify.inputs.layout import Layout
-from onnxmill.verify.protos import declared_dims, required_inputs
 from onnxmill.verify.snapshot import Snapshot
 
 MAX_SAMPLE_BYTES = 2**30

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import onnx
 
+from onnxmill.graph.protos import declared_dims, tensor_type
 from onnxmill.verify.history import Leg
-from onnxmill.verify.protos import declared_dims, tensor_type
 
 _RANK_IF_UNDECLARED = 2
 

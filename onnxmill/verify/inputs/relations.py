@@ -3,7 +3,7 @@
 import onnx
 import onnx_ir as ir
 
-from onnxmill.files.protos import from_proto
+from onnxmill.files.serde import from_proto
 from onnxmill.shapes.analysis import analyze
 from onnxmill.shapes.sizes import Size, symbol, symbols_of
 from onnxmill.verify.inputs.layout import Layout

@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from onnxmill.verify.protos import attribute_of, bodies, constant_of, declared_dims, graphs_within, nodes_within
+from onnxmill.graph.protos import attribute_of, bodies, constant_of, declared_dims, graphs_within, nodes_within
 from onnxmill.verify.scope import Scope
 
 _MOST_TESTED_VALUES = 16

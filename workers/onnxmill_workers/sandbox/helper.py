@@ -16,10 +16,10 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 import onnxmill
+from onnxmill.graph.schemas import versions
 from onnxmill.opsets.registry import all_adapters
-from onnxmill.opsets.schemas import versions
 from onnxmill.shapes.plugins import installed_plugins
-from onnxmill.simplifier.gains import gainful_rules
+from onnxmill.simplifier.default_rules import default_rules
 from onnxmill_workers.sandbox.child import serve_job
 
 
@@ -42,7 +42,7 @@ def _warm_up() -> None:
     for module in pkgutil.walk_packages(onnxmill.__path__, "onnxmill."):
         importlib.import_module(module.name)
     # Plugins are only listed: importing one could start a thread, which a process that forks must not have.
-    for build_once in (versions, all_adapters, gainful_rules, installed_plugins):
+    for build_once in (versions, all_adapters, default_rules, installed_plugins):
         build_once()
     gc.freeze()  # or each child's collector would copy the pages that it shares
 

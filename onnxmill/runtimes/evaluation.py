@@ -78,7 +78,7 @@ def evaluate(node: ir.Node, inputs: Sequence[Array | None], opset: int, *, max_b
     return _run(proto, feed, max(schema.since_version, min(opset, _OLDEST_RUNTIME_OPSET)))
 
 
-class Folder:
+class ConstantEvaluator:
     """Finds the contents of values that depend on constants alone, and remembers them. It never edits the model.
 
     `opset_of` gives the opset in which a node is written. `known` may supply contents from elsewhere, such as the

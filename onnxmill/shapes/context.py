@@ -8,12 +8,12 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
+from onnxmill.shapes.constraints import ConstraintStore
 from onnxmill.shapes.expressions import Expr, Size
-from onnxmill.shapes.facts import MAX_ELEMENTS, Element, Elements, Fact, Opaque, Ratio, Shape, map_elements
-from onnxmill.shapes.knowledge import Knowledge
+from onnxmill.shapes.values import MAX_ELEMENTS, AbstractValue, Element, Elements, Opaque, Ratio, Shape, map_elements
 
 if TYPE_CHECKING:
-    from onnxmill.shapes.engine import Engine, Frame
+    from onnxmill.shapes.engine import CallFrame, Engine
 
 MAX_ARGUMENT_ELEMENTS = 4096
 """The longest stored list, such as a Split's sizes, that a rule reads."""
@@ -22,18 +22,20 @@ _REQUIRED: Any = object()
 _FOLLOWED_FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.FLOAT16)
 
 
-class Undecided(Exception):
+class NotInferable(Exception):
     """The rule needs a rank or a value that is not known. The node is left to onnx's own inference."""
 
 
-class Call:
-    def __init__(self, engine: "Engine", frame: "Frame", node: ir.Node, opset: int) -> None:
+class InferenceContext:
+    def __init__(self, engine: "Engine", frame: "CallFrame", node: ir.Node, opset: int) -> None:
         self.engine = engine
         self.frame = frame
         self.node = node
         self.opset = opset
         self.known = engine.known
-        self.inputs = [None if value is None or value in frame.absent else engine.fact(value) for value in node.inputs]
+        self.inputs = [
+            None if value is None or value in frame.absent else engine.lookup(value) for value in node.inputs
+        ]
         self.attributes: Mapping[str, ir.Attr] = frame.bound_attributes(node)
 
     def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
@@ -41,7 +43,7 @@ class Call:
         if attribute is None and default is not _REQUIRED:
             return default
         if attribute is None or attribute.is_ref():
-            raise Undecided
+            raise NotInferable
         return attribute.value
 
     def has(self, index: int) -> bool:
@@ -50,20 +52,20 @@ class Call:
     @property
     def given(self) -> list[int]:
         """The positions of the inputs that are present."""
-        return [index for index, fact in enumerate(self.inputs) if fact is not None]
+        return [index for index, abstract in enumerate(self.inputs) if abstract is not None]
 
-    def fact(self, index: int) -> Fact:
-        return (self.inputs[index] if index < len(self.inputs) else None) or Fact()
+    def input(self, index: int) -> AbstractValue:
+        return (self.inputs[index] if index < len(self.inputs) else None) or AbstractValue()
 
     def dtype(self, index: int) -> ir.DataType | None:
-        return self.fact(index).dtype
+        return self.input(index).dtype
 
     def has_shape(self, index: int) -> bool:
-        return self.fact(index).shape is not None
+        return self.input(index).shape is not None
 
     def shape(self, index: int) -> Shape:
-        if (shape := self.fact(index).shape) is None:
-            raise Undecided
+        if (shape := self.input(index).shape) is None:
+            raise NotInferable
         return tuple(map(self.known.resolve, cast(Shape, shape)))
 
     def shape_of_rank(self, index: int, rank: int) -> Shape:
@@ -72,18 +74,18 @@ class Call:
 
     def elements(self, index: int, most: int = MAX_ELEMENTS) -> Elements | None:
         """Return the input's contents, if it is small and any of them is known."""
-        return read_elements(self.fact(index), self.known, most)
+        return read_elements(self.input(index), self.known, most)
 
     def elements_or_opaque(self, index: int, most: int = MAX_ELEMENTS) -> Elements | None:
         """Like `elements`, but a small tensor of unknown contents gets some that all its readers share."""
-        fact = self.fact(index)
-        if (elements := self.elements(index, most)) is not None or fact.shape is None:
+        abstract = self.input(index)
+        if (elements := self.elements(index, most)) is not None or abstract.shape is None:
             return elements
-        shape = static(fact.shape)  # not as resolved, which may hold only in this branch
+        shape = static(abstract.shape)  # not as resolved, which may hold only in this branch
         if shape is None or not is_small(shape):
             return None
-        fact.elements = np.array([Opaque() for _ in range(math.prod(shape))], object).reshape(shape)
-        return fact.elements
+        abstract.elements = np.array([Opaque() for _ in range(math.prod(shape))], object).reshape(shape)
+        return abstract.elements
 
     def values(self, index: int, attribute: str | None = None, default: Any = _REQUIRED) -> list[Any]:
         """Return the elements of an input, or of the attribute that older opsets have in its place."""
@@ -93,13 +95,13 @@ class Call:
         if not self.has(index) and default is not _REQUIRED:
             return cast(list[Any], default)
         if (elements := self.elements_or_opaque(index, MAX_ARGUMENT_ELEMENTS)) is None:
-            raise Undecided
+            raise NotInferable
         return list(elements.flat)
 
     def integers(self, index: int, attribute: str | None = None, default: Any = _REQUIRED) -> list[int]:
         values = self.values(index, attribute, default)
         if not all(isinstance(value, int) for value in values):
-            raise Undecided
+            raise NotInferable
         return values
 
     def sizes(self, index: int, attribute: str | None = None) -> list[Size]:
@@ -116,12 +118,12 @@ class Call:
         """Note that the node runs only if these sizes are equal, and return that size."""
         for other in others:
             if other != first:
-                self.engine.demands.equal(self.node, first, other)
+                self.engine.constraints.equal(self.node, first, other)
         return self.known.resolve(first)
 
     def at_most(self, small: Size, large: Size) -> None:
         """Note that the node runs only if one size is at most the other."""
-        self.engine.demands.at_most(self.node, small, large)
+        self.engine.constraints.at_most(self.node, small, large)
 
     def broadcast(self, *shapes: Sequence[Size]) -> Shape:
         result: list[Size] = [1] * max(map(len, shapes))
@@ -137,11 +139,11 @@ class Call:
             return left
         if self.known.differ(left, 1) and self.known.differ(right, 1):
             return self.same(left, right)
-        self.engine.demands.broadcastable(self.node, left, right)
+        self.engine.constraints.broadcastable(self.node, left, right)
         return self.known.broadcast(left, right)
 
 
-def read_elements(fact: Fact, known: Knowledge, most: int = MAX_ELEMENTS) -> Elements | None:
+def read_elements(abstract: AbstractValue, known: ConstraintStore, most: int = MAX_ELEMENTS) -> Elements | None:
     def resolved(element: Element) -> Element:
         if isinstance(element, Opaque):
             return element if (size := known.name_of(element)) is None else size
@@ -149,13 +151,18 @@ def read_elements(fact: Fact, known: Knowledge, most: int = MAX_ELEMENTS) -> Ele
             return Ratio(known.resolve(element.dividend), element.divisor)
         return known.resolve(element) if isinstance(element, Expr) else element
 
-    if fact.elements is None and fact.stored is not None and fact.stored.size <= most and is_followed(fact.dtype):
-        array = fact.stored.numpy()
-        fact.elements = (array.astype(int) if array.dtype == bool else array).astype(object)
-    if fact.elements is None or fact.elements.size > most:
+    if (
+        abstract.elements is None
+        and abstract.stored is not None
+        and abstract.stored.size <= most
+        and is_followed(abstract.dtype)
+    ):
+        array = abstract.stored.numpy()
+        abstract.elements = (array.astype(int) if array.dtype == bool else array).astype(object)
+    if abstract.elements is None or abstract.elements.size > most:
         return None
-    settled = fact.stored is not None or all(type(element) is int for element in fact.elements.flat)
-    return fact.elements if settled else map_elements(resolved, fact.elements)
+    settled = abstract.stored is not None or all(type(element) is int for element in abstract.elements.flat)
+    return abstract.elements if settled else map_elements(resolved, abstract.elements)
 
 
 def as_constant(elements: Elements | None, dtype: ir.DataType | None) -> npt.NDArray[Any] | None:

@@ -4,21 +4,23 @@ import math
 
 import onnx_ir as ir
 
-from onnxmill.graph.evaluation import Array, Folder
+from onnxmill.graph.schemas import is_standard, schema_at
 from onnxmill.graph.walk import default_opset, graphs_within
-from onnxmill.opsets.schemas import is_standard, schema_at
+from onnxmill.runtimes.evaluation import Array, ConstantEvaluator
 from onnxmill.shapes.analysis import analyze
 
 MAX_CONSTANT_BYTES = 64 * 1024
 """The largest tensor that the converter reads or folds. Anything larger is left for the runtime."""
 
 
-class Knowledge:
+class ValueTracker:
     def __init__(self, model: ir.Model) -> None:
         self.facts = analyze(model)
         self.opsets = source_opsets(model)
         """The opset in which each node was written."""
-        self._folder = Folder(model, self.opsets.__getitem__, max_bytes=MAX_CONSTANT_BYTES, known=self._inferred)
+        self._evaluator = ConstantEvaluator(
+            model, self.opsets.__getitem__, max_bytes=MAX_CONSTANT_BYTES, known=self._inferred
+        )
         self._deduced: dict[ir.Value, ir.TypeProtocol] = {}
 
     def add(self, node: ir.Node, opset: int) -> None:
@@ -28,7 +30,7 @@ class Knowledge:
 
     def contents(self, value: ir.Value) -> Array | None:
         """Return the value's contents, if it is constant and small."""
-        return self._folder.contents(value)
+        return self._evaluator.contents(value)
 
     def _inferred(self, value: ir.Value) -> Array | None:
         shape = self.facts.shape(value) or ()  # the engine would read a weight behind an Identity, however large

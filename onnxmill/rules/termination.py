@@ -30,7 +30,7 @@ class _Family:
         return family
 
 
-class _Birth(NamedTuple):
+class _Derivation(NamedTuple):
     rule: CompiledRule
     replaced_operator: str
     replaced_inputs: int
@@ -38,16 +38,16 @@ class _Birth(NamedTuple):
     """A rule for each generation since the source's own nodes."""
 
 
-class Lineage:
+class TerminationGuard:
     def __init__(self) -> None:
-        self._births: dict[ir.Node, _Birth] = {}
+        self._derivations: dict[ir.Node, _Derivation] = {}
         self._families: dict[tuple[CompiledRule, ir.Node], _Family] = {}
 
     def is_own_result(self, rule: CompiledRule, matched: Sequence[ir.Node]) -> bool:
         root = matched[0]
-        if (birth := self._births.get(root)) is None or birth.rule is not rule:
+        if (derivation := self._derivations.get(root)) is None or derivation.rule is not rule:
             return False
-        if root.op_type == birth.replaced_operator and len(root.inputs) < birth.replaced_inputs:
+        if root.op_type == derivation.replaced_operator and len(root.inputs) < derivation.replaced_inputs:
             return False
         families = [self._families.get((rule, node)) for node in matched]
         return len({family and family.head() for family in families}) == 1
@@ -56,9 +56,9 @@ class Lineage:
         """Note a replacement that has just been made."""
         root = matched[0]
         ancestry: tuple[CompiledRule, ...] = ()
-        if root in self._births:  # otherwise the root is the source's own, and none can be nearer to the source
-            gone = [self._births.get(node) for node in matched if node.graph is None]
-            ancestry = min((birth.ancestry if birth else () for birth in gone), key=len)
+        if root in self._derivations:  # otherwise the root is the source's own, and none can be nearer to the source
+            gone = [self._derivations.get(node) for node in matched if node.graph is None]
+            ancestry = min((derivation.ancestry if derivation else () for derivation in gone), key=len)
         if rule not in ancestry[-1:]:
             ancestry += (rule,)
         if len(ancestry) > MAX_GENERATIONS:
@@ -67,7 +67,7 @@ class Lineage:
             raise LimitExceeded(
                 f"The rules {names} undo each other: they kept on for {MAX_GENERATIONS} rounds. {remedy}"
             )
-        self._births.update(dict.fromkeys(made, _Birth(rule, root.op_type, len(root.inputs), ancestry)))
+        self._derivations.update(dict.fromkeys(made, _Derivation(rule, root.op_type, len(root.inputs), ancestry)))
         if any((node.domain, node.op_type) in rule.roots for node in made):
             self._join(rule, [*matched, *made])
 

@@ -37,7 +37,7 @@ class _Journaled(dict[K, V]):
         super().__setitem__(key, value)
 
 
-class Knowledge:
+class ConstraintStore:
     def __init__(self, input_axes: Iterable[str]) -> None:
         self._age = {name: index for index, name in enumerate(input_axes)}
         self._input_count = len(self._age)

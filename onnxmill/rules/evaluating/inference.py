@@ -10,7 +10,7 @@ from onnxmill.rules.schemas import Signature
 from onnxmill.shapes.analysis import Analysis, analyze
 
 
-class Knowledge:
+class LazyAnalysis:
     def __init__(self, editor: Editor, analysis: Analysis | None) -> None:
         self._editor = editor
         self.analysis = analysis

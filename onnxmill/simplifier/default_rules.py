@@ -27,7 +27,7 @@ _FUSIONS = {
 
 
 @functools.cache
-def gainful_rules() -> tuple[CompiledRule, ...]:
+def default_rules() -> tuple[CompiledRule, ...]:
     fusions = {rule.name: rule for rule in load_pack("fuse")}
     return (*load_pack("cleanup"), *(_narrowed(fusions[name], condition) for name, condition in _FUSIONS.items()))
 

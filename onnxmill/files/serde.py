@@ -4,8 +4,8 @@ import onnx
 import onnx_ir as ir
 
 from onnxmill.files import maps, sparse
-from onnxmill.files.proto_walk import scopes, value_infos
 from onnxmill.files.slots import substituted, tensor_slots
+from onnxmill.graph.protos import scopes, value_infos
 from onnxmill.graph.walk import default_opset
 
 _FIRST_OPSET_WITH_SPARSE_TENSORS = 11

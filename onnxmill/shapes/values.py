@@ -36,7 +36,7 @@ Element: TypeAlias = int | float | Expr | Ratio | Opaque
 
 
 @dataclass(slots=True, eq=False)
-class Fact:
+class AbstractValue:
     """A tensor, or a container of `item`s. A field that is None is unknown.
 
     A rule may leave an axis None, and the engine gives it a fresh symbol. In a container's `item` it stays None,
@@ -48,9 +48,9 @@ class Fact:
     elements: Elements | None = None
     stored: ir.TensorProtocol | None = None
     container: type[ir.SequenceType] | type[ir.OptionalType] | None = None
-    item: "Fact | None" = None
+    item: "AbstractValue | None" = None
     """What holds for every item."""
-    items: "tuple[Fact, ...] | None" = None
+    items: "tuple[AbstractValue, ...] | None" = None
     length: "Size | None" = None
     other_type: ir.TypeProtocol | None = None
     """The type of a value that is none of those, such as a map."""
@@ -63,11 +63,11 @@ class Fact:
         return None if inner is None else self.container(inner)
 
     @property
-    def innermost(self) -> "Fact":
+    def innermost(self) -> "AbstractValue":
         """The tensor that the type and shape of a declaration describe."""
         return self.item.innermost if self.item else self
 
-    def map_sizes(self, change: Callable[[Expr], "Size | None"]) -> "Fact":
+    def map_sizes(self, change: Callable[[Expr], "Size | None"]) -> "AbstractValue":
         """Return a copy with every symbolic size changed. None forgets it."""
 
         def size(old: "Size | None") -> "Size | None":
@@ -79,7 +79,7 @@ class Fact:
                 return Opaque()
             return dataclasses.replace(old, dividend=new) if isinstance(old, Ratio) else new  # type: ignore[arg-type]
 
-        return Fact(
+        return AbstractValue(
             self.dtype,
             None if self.shape is None else tuple(map(size, self.shape)),
             None if self.elements is None else map_elements(element, self.elements),
@@ -92,23 +92,23 @@ class Fact:
         )
 
 
-def tensor(shape: "PartialShape | None", dtype: ir.DataType | None = None, elements: Any = None) -> Fact:
+def tensor(shape: "PartialShape | None", dtype: ir.DataType | None = None, elements: Any = None) -> AbstractValue:
     """Describe a rule's output. Without `dtype`, it has the type that the operator's schema gives it."""
-    return Fact(
+    return AbstractValue(
         dtype, None if shape is None else tuple(shape), None if elements is None else np.asarray(elements, object)
     )
 
 
-def of_stored(stored: ir.TensorProtocol) -> Fact:
-    return Fact(stored.dtype, tuple(stored.shape.numpy()), stored=stored)
+def of_stored(stored: ir.TensorProtocol) -> AbstractValue:
+    return AbstractValue(stored.dtype, tuple(stored.shape.numpy()), stored=stored)
 
 
-def of_type(declared: ir.TypeProtocol | None, shape: "PartialShape | None") -> Fact:
+def of_type(declared: ir.TypeProtocol | None, shape: "PartialShape | None") -> AbstractValue:
     if isinstance(declared, ir.SequenceType | ir.OptionalType):
-        return Fact(container=type(declared), item=of_type(declared.elem_type, shape))
+        return AbstractValue(container=type(declared), item=of_type(declared.elem_type, shape))
     if isinstance(declared, ir.TensorType):
         return tensor(shape, declared.dtype or None)
-    return tensor(shape) if declared is None else Fact(other_type=declared)
+    return tensor(shape) if declared is None else AbstractValue(other_type=declared)
 
 
 def map_elements(function: Callable[..., Element], *arrays: Elements) -> Elements:
@@ -116,15 +116,17 @@ def map_elements(function: Callable[..., Element], *arrays: Elements) -> Element
     return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
 
-def join(left: Fact, right: Fact, either: "Callable[[Size, Size], Size | None]" = lambda a, b: None) -> Fact:
+def join(
+    left: AbstractValue, right: AbstractValue, either: "Callable[[Size, Size], Size | None]" = lambda a, b: None
+) -> AbstractValue:
     """Return what holds of a value that is one of these two. `either` may name a size on which they differ."""
 
     def size(a: "Size | None", b: "Size | None") -> "Size | None":
         return None if a is None or b is None else a if a == b else either(a, b)
 
     if left.container is not right.container:
-        return Fact()
-    joined = Fact(left.dtype if left.dtype == right.dtype else None, container=left.container)
+        return AbstractValue()
+    joined = AbstractValue(left.dtype if left.dtype == right.dtype else None, container=left.container)
     if left.shape is not None and right.shape is not None and len(left.shape) == len(right.shape):
         joined.shape = tuple(map(size, left.shape, right.shape))
     if left.stored is right.stored:

@@ -14,12 +14,12 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.files.contents import attribute_key
-from onnxmill.graph.evaluation import can_evaluate
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.walk import is_used
+from onnxmill.runtimes.evaluation import can_evaluate
 from onnxmill.shapes.sizes import Expr
+from onnxmill.simplifier.context import PassContext, freed_with, is_standard
 from onnxmill.simplifier.folding import QUANTIZATION_PAIR
-from onnxmill.simplifier.workbench import Workbench, freed_with, is_standard
 
 _MERGING = Origin("merging of equal nodes")
 _SIZES = Origin("shape arithmetic")
@@ -27,11 +27,11 @@ _SIZE_TYPES = (ir.DataType.INT64, ir.DataType.INT32)
 _RECENT_VECTORS = 4
 
 
-class Reuse:
+class CommonSubexpressions:
     """Give it the nodes in order, and each graph's inside `scope`."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
+    def __init__(self, context: PassContext) -> None:
+        self._context = context
         self._earlier: ChainMap[Hashable, ir.Node] = ChainMap()
         self._vectors: ChainMap[Expr, tuple[ir.Value, ...]] = ChainMap()
         """The latest Shape results that hold each size."""
@@ -51,7 +51,7 @@ class Reuse:
         if sizes is None:
             self._merge(node, _computation(node), "merged_nodes", _MERGING)
             return
-        key = (self._bench.facts.dtype(node.outputs[0]), sizes.shape, *sizes.flat)
+        key = (self._context.facts.dtype(node.outputs[0]), sizes.shape, *sizes.flat)
         if self._merge(node, key, "resolved_shapes", _SIZES):
             return
         if (gather := self._gather_from_earlier_shape(node, sizes)) is not None:
@@ -62,14 +62,14 @@ class Reuse:
                 self._vectors[size] = (*alive[1 - _RECENT_VECTORS :], node.outputs[0])
 
     def _is_repeatable(self, node: ir.Node) -> bool:
-        if (function := self._bench.model.functions.get(node.op_identifier())) is not None:
+        if (function := self._context.model.functions.get(node.op_identifier())) is not None:
             return self._is_repeatable_function(function)
-        return can_evaluate(node, self._bench.opset(node)) and node.op_type != "Dropout"
+        return can_evaluate(node, self._context.opset(node)) and node.op_type != "Dropout"
 
     def _sizes(self, node: ir.Node) -> np.ndarray | None:
-        if len(node.outputs) != 1 or self._bench.facts.dtype(node.outputs[0]) not in _SIZE_TYPES:
+        if len(node.outputs) != 1 or self._context.facts.dtype(node.outputs[0]) not in _SIZE_TYPES:
             return None
-        return self._bench.facts.elements(node.outputs[0])
+        return self._context.facts.elements(node.outputs[0])
 
     def _merge(self, node: ir.Node, key: Hashable, edit: str, origin: Origin) -> bool:
         earlier = self._earlier.get(key)
@@ -78,15 +78,15 @@ class Reuse:
             return False
         # An output keeps its name through an Identity, which takes other types than tensors only at late opsets.
         outputs = [value for value in node.outputs if value.is_graph_output()]
-        if not all(isinstance(self._bench.facts.type(value), ir.TensorType) for value in outputs):
+        if not all(isinstance(self._context.facts.type(value), ir.TensorType) for value in outputs):
             return False
-        self._bench.editor.at(node, origin).replace(earlier.outputs)
-        self._bench.tally.edits[edit] += 1
+        self._context.editor.at(node, origin).replace(earlier.outputs)
+        self._context.counts.edits[edit] += 1
         return True
 
     def _gather_from_earlier_shape(self, node: ir.Node, sizes: np.ndarray) -> ir.Node | None:
         """Pick the sizes from a Shape that is there already, if that one node frees several."""
-        facts, (output,) = self._bench.facts, node.outputs
+        facts, (output,) = self._context.facts, node.outputs
         symbolic = next((size for size in sizes.flat if isinstance(size, Expr)), None)
         if symbolic is None or facts.dtype(output) is not ir.DataType.INT64 or not is_used(output):
             return None
@@ -95,12 +95,12 @@ class Reuse:
             if vector.graph is None or not all(size in held for size in sizes.flat):
                 continue
             freed = [gone for gone in freed_with(node, kept=[vector]).nodes if gone.op_type != "Constant"]
-            if len(freed) > 1 and self._bench.can_store(node, ir.DataType.INT64):
-                builder = self._bench.editor.at(node, _SIZES)
+            if len(freed) > 1 and self._context.can_store(node, ir.DataType.INT64):
+                builder = self._context.editor.at(node, _SIZES)
                 indices = np.array([held.index(size) for size in sizes.flat], np.int64).reshape(sizes.shape)
                 gathered = builder.op("Gather", vector, builder.constant(indices))
                 builder.replace([gathered])
-                self._bench.tally.edits["resolved_shapes"] += 1
+                self._context.counts.edits["resolved_shapes"] += 1
                 return gathered.producer()
         return None
 

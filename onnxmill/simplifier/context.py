@@ -20,7 +20,7 @@ MAX_TRACED_NODES = 32
 
 
 @dataclass
-class Tally:
+class EditCounts:
     edits: Counter[str] = field(default_factory=Counter)
     """By the name of the report's field."""
     rules: Counter[str] = field(default_factory=Counter)
@@ -29,10 +29,10 @@ class Tally:
         return self.edits.total() + self.rules.total()
 
 
-class Workbench:
-    def __init__(self, model: ir.Model, tally: Tally, spill: Spill) -> None:
+class PassContext:
+    def __init__(self, model: ir.Model, counts: EditCounts, spill: Spill) -> None:
         self.model = model
-        self.tally = tally
+        self.counts = counts
         # An annotation may be stale, and what is folded on its word cannot be taken back.
         self.facts = analyze(model, trust_annotations=False, cautious=True)
         self.editor = SpillingEditor(model, self.facts.add, spill)
@@ -103,15 +103,15 @@ def mark_changed(node: ir.Node, origin: Origin) -> None:
         mark(node, origin)
 
 
-class Freed(NamedTuple):
+class DeadCode(NamedTuple):
     nodes: list[ir.Node]
     values: list[ir.Value]
     """What those nodes read, and nothing else does."""
 
 
-def freed_with(node: ir.Node, kept: Iterable[ir.Value] = ()) -> Freed:
+def freed_with(node: ir.Node, kept: Iterable[ir.Value] = ()) -> DeadCode:
     """Return the node, and the nearest of what would be dead without it. The `kept` values are still needed."""
-    freed, needed = Freed([node], []), set(kept)
+    freed, needed = DeadCode([node], []), set(kept)
     reads: Counter[ir.Value] = Counter()
     for gone in freed.nodes:  # the list grows meanwhile
         for value in filter(None, gone.inputs):

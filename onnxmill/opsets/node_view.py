@@ -5,12 +5,12 @@ from typing import Any
 import onnx_ir as ir
 
 from onnxmill.graph.origin import Origin, mark
+from onnxmill.graph.schemas import Schema
 from onnxmill.graph.walk import is_used
 from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.schemas import Schema
 
 
-class Subject:
+class NodeView:
     """Reads and edits one node. `node["axis"]` is an attribute, its default under `schema`, or None."""
 
     def __init__(self, node: ir.Node, schema: Schema, target: int, origin: Origin) -> None:
