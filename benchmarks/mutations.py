@@ -17,7 +17,7 @@ import onnx
 import onnx_ir as ir
 
 import onnxmill
-from onnxmill.core.report import StepReport
+from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import all_nodes
 from onnxmill.verify.history import History
@@ -119,14 +119,14 @@ KINDS = [swap_operands, wrong_axis, wrong_epsilon, drop_bias, change_weight]
 def plant(source, result, number):
     """Save a faulty copy. The history is that of a step which marks nothing that it touches."""
     model, chance = onnxmill.load(source), random.Random(number)
-    pipeline = onnxmill.Pipeline.parse({"steps": [{"type": "simplify"}]})
-    history, nodes = History(model, pipeline), list(all_nodes(model))
+    history, nodes = History(model, VerifyOptions()), list(all_nodes(model))
     chance.shuffle(nodes)
     kinds = (KINDS[(number + shift) % len(KINDS)] for shift in range(len(KINDS)))
     kind, node = next((kind, node) for kind in kinds for node in nodes if kind(node, model, chance))
-    history.record(model, pipeline.steps[0], StepReport(type="simplify", changed=True))
+    history.record(model, "simplify", onnxmill.Claim())
+    history.finish()
     onnxmill.save(model, result)
-    return kind.__name__, node.outputs[0].name, history, pipeline.verify
+    return kind.__name__, node.outputs[0].name, history, VerifyOptions()
 
 
 def observe(path, first, feed):

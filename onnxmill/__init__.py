@@ -14,7 +14,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from onnxmill.client.client import Client
-    from onnxmill.core.report import Report
+    from onnxmill.core.claims import Claim, InputDomain, Renames
+    from onnxmill.core.report import Report, StepReport
     from onnxmill.core.schemas.batches import Batch, BatchReport
     from onnxmill.core.schemas.jobs import Job
     from onnxmill.core.schemas.lineage import Lineage
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from onnxmill.pipeline.document import Pipeline
     from onnxmill.pipeline.runner import run
     from onnxmill.shapes.plugins import shape_rule
+    from onnxmill.steps.contract import Step, StepContext
     from onnxmill.steps.convert_opset import convert_opset
     from onnxmill.steps.extract import extract
     from onnxmill.steps.fix_axes import fix_axes
@@ -37,12 +39,18 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "BatchReport",
+    "Claim",
     "Client",
     "Error",
+    "InputDomain",
     "Job",
     "Lineage",
     "Pipeline",
+    "Renames",
     "Report",
+    "Step",
+    "StepContext",
+    "StepReport",
     "convert_opset",
     "extract",
     "fix_axes",
@@ -63,11 +71,17 @@ __all__ = [
 _HOMES = {
     "Batch": "core.schemas.batches",
     "BatchReport": "core.schemas.batches",
+    "Claim": "core.claims",
     "Client": "client.client",
+    "InputDomain": "core.claims",
     "Job": "core.schemas.jobs",
     "Lineage": "core.schemas.lineage",
     "Pipeline": "pipeline.document",
+    "Renames": "core.claims",
     "Report": "core.report",
+    "Step": "steps.contract",
+    "StepContext": "steps.contract",
+    "StepReport": "core.report",
     "load": "files.loading",
     "run": "pipeline.runner",
     "save": "files.saving",

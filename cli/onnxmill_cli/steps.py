@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from onnxmill.core.errors import InvalidPipeline
-from onnxmill.core.options import Options
-from onnxmill.pipeline.document import Pipeline, WeightsLayout
-from onnxmill.pipeline.steps import Policy
+from onnxmill.core.options import Options, WeightsLayout
+from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.text import MAX_BYTES, parse_document
 from onnxmill.rules.spec import Rule
+from onnxmill.steps.infer_shapes import Policy
 from onnxmill_cli.parameters import AsJson, Model, Output, at_most_one, pairs, refuse_uri
 from onnxmill_cli.pipelines import run_pipeline
 

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidPipeline, UnknownName
+from onnxmill.core.options import Missing
 from onnxmill.graph.lookup import report_missing
-from onnxmill.pipeline.steps import Missing
 
 Setting = TypeVar("Setting")
 

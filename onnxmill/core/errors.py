@@ -97,6 +97,12 @@ class NotVerifiable(Error):
     code = "not_verifiable"
 
 
+class PluginFailed(Error):
+    """A step from another package could not be loaded, or raised an error that is not an `Error`."""
+
+    code = "plugin_failed"
+
+
 class LimitExceeded(Error):
     code = "limit_exceeded"
 

@@ -1,9 +1,9 @@
 """The base of every part of a pipeline document: strict about keys, with errors that people can act on."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from onnxmill.core.errors import InvalidPipeline, LimitExceeded, suggest
 
@@ -16,6 +16,10 @@ def _refuse_boolean(value: object) -> object:
 
 Integer = Annotated[int, Field(ge=-(2**63), lt=2**63), BeforeValidator(_refuse_boolean)]
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
+AxisSize = Annotated[Integer, Field(ge=0)]
+Opset = Annotated[Integer, Field(ge=1)]
+Missing = Literal["error", "ignore"]
+WeightsLayout = Literal["keep", "inline", "external"]
 
 
 class Options(BaseModel):
@@ -41,6 +45,23 @@ class Options(BaseModel):
             problems = error.errors()
             kind = LimitExceeded if any(problem["type"] == "too_long" for problem in problems) else InvalidPipeline
             raise kind(describe_problems(problems)) from None
+
+
+class SaveOptions(Options):
+    weights: WeightsLayout = "keep"
+    """Where the weights go: where the source had them, inside the model's file, or beside it."""
+    weights_name: Name | None = None
+    """One name for the weights file, in which `{name}` is the model's file name and `{stem}` that without its
+    extension. By default a weights file is named by its content."""
+
+    @field_validator("weights_name")
+    @classmethod
+    def _is_a_file_name(cls, template: str | None) -> str | None:
+        if template is not None:
+            name = template.replace("{name}", "name").replace("{stem}", "stem")
+            if name in (".", "..") or any(character in name for character in "/\\{}\0"):
+                raise ValueError("give a file name with no folder, and no placeholder but {name} and {stem}.")
+        return template
 
 
 def describe_problems(problems: Sequence[Mapping[str, Any]]) -> str:

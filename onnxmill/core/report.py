@@ -14,6 +14,8 @@ class StepReport(BaseModel):
     changed: bool
     seconds: float = 0
     warnings: list[str] = []
+    findings: list[str] = []
+    """What it found, in a few lines for people."""
 
 
 class TensorSummary(BaseModel):

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
+from onnxmill.core.options import SaveOptions
 from onnxmill.files.slots import Slot, tensor_slots
 from onnxmill.files.sparse import SparseTensor
 from onnxmill.files.stored import LARGE_TENSOR_BYTES, DataFile, StoredTensor
-from onnxmill.pipeline.document import SaveOptions
 
 
 @dataclass

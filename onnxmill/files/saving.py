@@ -10,12 +10,12 @@ import onnx_ir as ir
 
 from onnxmill.core.errors import Error, WriteFailed
 from onnxmill.core.manifest import SavedFiles
+from onnxmill.core.options import SaveOptions, WeightsLayout
 from onnxmill.files.loading import weights_files
 from onnxmill.files.scratch import scratch_folder
 from onnxmill.files.slots import tensor_slots
 from onnxmill.files.stored import DataFile, StoredTensor
 from onnxmill.files.writing import check_output_name, write_errors, write_model
-from onnxmill.pipeline.document import SaveOptions, WeightsLayout
 
 
 def save(

@@ -15,13 +15,13 @@ import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidPipeline, LimitExceeded, WriteFailed
 from onnxmill.core.manifest import ModelFile, SavedFiles
+from onnxmill.core.options import SaveOptions
 from onnxmill.files.framing import Splicer, field_header
 from onnxmill.files.layout import StoragePlan, WeightsPlan, plan_layout
 from onnxmill.files.reading import MAX_GRAPH_FILE_BYTES, text_format_of
 from onnxmill.files.serde import to_proto
 from onnxmill.files.slots import Slot, reference, substituted
 from onnxmill.files.stored import StoredTensor
-from onnxmill.pipeline.document import SaveOptions
 
 _TO_SPLICE = "#splice/"
 _PAGE_BYTES = 4096

@@ -65,8 +65,7 @@ class Builder:
         self.editor = editor
         self.anchor = anchor
         self.graph: ir.Graph = anchor.graph
-        earlier = origin_of(anchor)
-        self.origin = earlier if earlier and earlier.approximate else origin
+        self.origin = origin.after(origin_of(anchor))
         self.nodes: list[ir.Node] = []
         self._constants: list[ir.Value] = []
         self._stem = anchor.name or next((value.name for value in anchor.outputs if value.name), anchor.op_type)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import onnx_ir as ir
 
 from onnxmill.core.errors import UnknownName, suggest
+from onnxmill.core.options import Missing
 from onnxmill.graph.walk import defined_values, graphs_within
-from onnxmill.pipeline.steps import Missing
 
 
 def values_by_name(*roots: ir.Graph) -> dict[str, list[ir.Value]]:

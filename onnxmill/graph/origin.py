@@ -3,7 +3,7 @@
 The mark lives in `Node.meta`, which is never saved.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
@@ -18,6 +18,12 @@ class Origin:
     """The change moves inner values on purpose, so only the model's outputs can judge it."""
     by_user: bool = False
     """Nothing but this job's verification has ever tested the change."""
+    within: "Origin | None" = None
+    """The approximate change that made the node which this one replaces."""
+
+    def after(self, earlier: "Origin | None") -> "Origin":
+        first = earlier and (earlier.within or earlier)
+        return replace(self, within=first) if first and first.approximate else self
 
 
 def mark(node: ir.Node, origin: Origin) -> None:

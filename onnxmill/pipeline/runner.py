@@ -14,7 +14,7 @@ from onnxmill.files.saving import move_into_place, staging_path
 from onnxmill.files.summary import summarize
 from onnxmill.files.writing import write_model
 from onnxmill.pipeline.document import Pipeline, PipelineLike, as_pipeline
-from onnxmill.steps.contract import blame, perform, step_module
+from onnxmill.steps.contract import StepContext, blame, perform
 from onnxmill.verify.history import History
 from onnxmill.verify.verifier import verify
 
@@ -58,7 +58,7 @@ def transform(
     progress = progress or (lambda stage, step: None)
     progress("load", None)
     model, source_size = load_with_size(source)
-    before, history = summarize(model, source_size), History(model, pipeline)
+    before, history = summarize(model, source_size), History(model, pipeline.verify)
     steps = _apply_steps(pipeline, model, history, progress)
     progress("save", None)
     files = write_model(model, output, pipeline.save, known_sha256 or {})
@@ -71,12 +71,14 @@ def transform(
 
 def _apply_steps(pipeline: Pipeline, model: ir.Model, history: History, progress: Progress) -> list[StepReport]:
     reports = []
-    for index, options in enumerate(pipeline.steps):
+    for index, step in enumerate(pipeline.steps):
         progress("transform", index)
-        step = step_module(options)
-        reports.append(perform(step.apply, model, options))
+        history.begin(model)
+        report, claim = perform(step, model, StepContext(verify=pipeline.verify))
         if pipeline.verify.level != "none":
-            with blame(options):
-                step.check(model, options, reports[-1])
-        history.record(model, options, reports[-1])
+            with blame(step):
+                step.check(model, report)
+        history.record(model, step.type, claim, changed=report.changed)
+        reports.append(report)
+    history.finish()
     return reports

@@ -1,44 +1,86 @@
-"""What every step's module offers, and the one way in which a step is performed."""
+"""What a step is, and the one way in which it is performed."""
 
+from __future__ import annotations
+
+import abc
 import contextlib
 import gc
-import importlib
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-import onnx_ir as ir
-
-from onnxmill.core.errors import Error
+from onnxmill.core.claims import Claim
+from onnxmill.core.errors import Error, PluginFailed
+from onnxmill.core.options import Missing, Options
 from onnxmill.core.report import StepReport
-from onnxmill.pipeline.steps import StepOptions
+from onnxmill.core.verify_options import VerifyOptions
 
-OptionsT = TypeVar("OptionsT", bound=StepOptions)
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
 ReportT = TypeVar("ReportT", bound=StepReport)
 
 
-class StepModule(Protocol):
-    """The module `onnxmill.steps.<type>`. It also holds the public function of that name, which calls `perform`."""
+@dataclass(frozen=True, kw_only=True)
+class StepContext:
+    """What a step may know of the run that it is part of."""
 
-    def apply(self, model: ir.Model, options: Any) -> StepReport:
+    verify: VerifyOptions = field(default_factory=VerifyOptions)
+
+
+class Step(Options, Generic[ReportT]):
+    """One entry of a pipeline's `steps`. Its fields are its options, and its docstring is its help.
+
+    Clients and the API import a step's module in order to read pipelines, so it imports engines only in its methods.
+    """
+
+    type: str
+
+    @abc.abstractmethod
+    def apply(self, model: ir.Model, context: StepContext) -> tuple[ReportT, Claim]:
         """Change the model in place, or raise an `Error`."""
 
-    def check(self, model: ir.Model, options: Any, report: Any) -> None:
-        """Raise `VerificationFailed` unless the step's postcondition holds, just after `apply`."""
+    def check(self, model: ir.Model, report: ReportT) -> None:
+        """Raise an `Error` unless the step's postcondition holds, just after `apply`."""
+
+    def describe(self, report: ReportT) -> list[str]:
+        """Put the findings into a few short lines, for people."""
+        return []
+
+    def _need_one_of(self, *keys: str) -> Self:
+        if not any(getattr(self, key) for key in keys):
+            raise ValueError(f"{self.type} has nothing to do: give {' or '.join(keys)}.")
+        return self
 
 
-def step_module(options: StepOptions) -> StepModule:
-    return cast(StepModule, importlib.import_module(f"onnxmill.steps.{options.type}"))
+class NamingStep(Step[ReportT]):
+    missing: Missing = "error"
+    """Whether a name that the model lacks is an error."""
+
+
+def perform(step: Step[ReportT], model: ir.Model, context: StepContext | None = None) -> tuple[ReportT, Claim]:
+    started = time.perf_counter()
+    with blame(step):
+        report, claim = step.apply(model, context or StepContext())
+        report.seconds, report.findings = time.perf_counter() - started, step.describe(report)
+    return report, claim
 
 
 @contextlib.contextmanager
-def blame(options: StepOptions) -> Iterator[None]:
+def blame(step: Step[Any]) -> Iterator[None]:
     """Mark any error raised inside as this step's."""
     try:
         yield
     except Error as error:
-        error.step = options.type
+        error.step = step.type
         raise
+    except Exception as error:
+        if isinstance(error, MemoryError) or type(step).__module__.startswith("onnxmill."):
+            raise
+        fault = PluginFailed(f"The step {step.type!r} of {type(step).__module__} raised {error!r}.")
+        fault.step = step.type
+        raise fault from error
 
 
 @contextlib.contextmanager
@@ -51,21 +93,3 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def perform(apply: Callable[[ir.Model, OptionsT], ReportT], model: ir.Model, options: OptionsT) -> ReportT:
-    started = time.perf_counter()
-    with blame(options):
-        report = apply(model, options)
-    report.seconds = time.perf_counter() - started
-    return report
-
-
-class StepsPass(ir.passes.InPlacePass):
-    def __init__(self, steps: Sequence[StepOptions]) -> None:
-        super().__init__()
-        self._steps = steps
-
-    def call(self, model: ir.Model) -> ir.passes.PassResult:
-        reports = [perform(step_module(options).apply, model, options) for options in self._steps]
-        return ir.passes.PassResult(model, modified=any(report.changed for report in reports))

@@ -1,16 +1,20 @@
 """Converts the default domain to another opset, up or down."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-import onnx_ir as ir
-from pydantic import BaseModel
+from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
 
-from onnxmill.core.errors import VerificationFailed
+from onnxmill.core.claims import Claim
+from onnxmill.core.errors import VerificationFailed, listing
+from onnxmill.core.options import Integer, Opset, Options
 from onnxmill.core.report import StepReport
-from onnxmill.graph.walk import default_opset
-from onnxmill.opsets.conversion import convert
-from onnxmill.pipeline.steps import ConvertOpset, OpsetRange
-from onnxmill.steps.contract import perform
+from onnxmill.steps.contract import Step, StepContext, perform
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 
 class OperatorCounts(BaseModel):
@@ -34,6 +38,79 @@ class ConvertOpsetReport(StepReport):
     """Local functions that could not be converted as they stood, as `domain.name`."""
 
 
+class OpsetRange(Options):
+    min: Opset | None = None
+    max: Opset | None = None
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both.")
+        if self.min and self.max and self.min > self.max:
+            raise ValueError(f"min ({self.min}) is above max ({self.max}).")
+        return self
+
+
+def _opset_form(opset: Any) -> str:
+    return "range" if isinstance(opset, dict | OpsetRange) else "number"
+
+
+class ConvertOpset(Step[ConvertOpsetReport]):
+    """Converts the default domain, up or down."""
+
+    type: Literal["convert_opset"] = "convert_opset"
+    opset: Annotated[Annotated[Opset, Tag("number")] | Annotated[OpsetRange, Tag("range")], Discriminator(_opset_form)]
+    """The target, or a range inside which a model is left alone."""
+    ir_version: Annotated[Integer, Field(ge=3)] | None = None
+    """By default, the lowest that the result needs."""
+
+    def apply(self, model: ir.Model, context: StepContext) -> tuple[ConvertOpsetReport, Claim]:
+        from onnxmill.graph.walk import default_opset
+        from onnxmill.opsets.conversion import convert
+
+        source, source_ir_version = default_opset(model), model.ir_version
+        report = ConvertOpsetReport(
+            changed=False,
+            source_opset=source,
+            opset=source,
+            source_ir_version=source_ir_version,
+            ir_version=source_ir_version,
+        )
+        target = _target(source, self.opset)
+        is_in_range = isinstance(self.opset, OpsetRange) and target == source
+        if target is None or (is_in_range and self.ir_version is None):
+            return report, Claim()
+        outcome = convert(model, target, self.ir_version)
+        report.opset, report.ir_version, report.warnings = target, model.ir_version, outcome.warnings
+        report.operators = {
+            op_type: OperatorCounts.model_validate(counts) for op_type, counts in sorted(outcome.treatments.items())
+        }
+        report.inlined_functions = [f"{domain}.{name}" for domain, name, _ in outcome.inlined]
+        is_edited = any(counts.adapted or counts.rebuilt for counts in report.operators.values())
+        report.changed = is_edited or (source, source_ir_version) != (target, model.ir_version)
+        return report, Claim(edits="opset")
+
+    def check(self, model: ir.Model, report: ConvertOpsetReport) -> None:
+        from onnxmill.graph.walk import default_opset
+
+        target = _target(report.source_opset, self.opset)
+        owners: list[ir.Model | ir.Function] = [model, *(model.functions.values() if report.operators else ())]
+        if stray := [opset for owner in owners if (opset := default_opset(owner)) not in (None, target)]:
+            raise VerificationFailed(f"The result should be at opset {target}, but it or a function is at {stray[0]}.")
+        if self.ir_version not in (None, model.ir_version) and target is not None:
+            raise VerificationFailed(f"The result should have IR version {self.ir_version}, not {model.ir_version}.")
+
+    def describe(self, report: ConvertOpsetReport) -> list[str]:
+        found = [f"opset {report.source_opset} -> {report.opset}"] if report.source_opset != report.opset else []
+        if report.source_ir_version != report.ir_version:
+            found.append(f"IR version {report.source_ir_version} -> {report.ir_version}")
+        for treatment in ("adapted", "rebuilt"):
+            nodes = {name: getattr(counts, treatment) for name, counts in report.operators.items()}
+            if any(nodes.values()):
+                found.append(f"{treatment} {listing(f'{number:,} {name}' for name, number in nodes.items() if number)}")
+        return found
+
+
 def convert_opset(
     model: ir.Model, *, opset: int | Mapping[str, int], ir_version: int | None = None
 ) -> ConvertOpsetReport:
@@ -42,31 +119,7 @@ def convert_opset(
     If that cannot be done exactly, the error lists every node in the way, and the model is unchanged.
     Otherwise `model.graph` and the functions may be new objects: look up nodes and values again.
     """
-    return perform(apply, model, ConvertOpset.parse({"opset": opset, "ir_version": ir_version}))
-
-
-def apply(model: ir.Model, options: ConvertOpset) -> ConvertOpsetReport:
-    source, source_ir_version = default_opset(model), model.ir_version
-    report = ConvertOpsetReport(
-        changed=False,
-        source_opset=source,
-        opset=source,
-        source_ir_version=source_ir_version,
-        ir_version=source_ir_version,
-    )
-    target = _target(source, options.opset)
-    is_in_range = isinstance(options.opset, OpsetRange) and target == source
-    if target is None or (is_in_range and options.ir_version is None):
-        return report
-    outcome = convert(model, target, options.ir_version)
-    report.opset, report.ir_version, report.warnings = target, model.ir_version, outcome.warnings
-    report.operators = {
-        op_type: OperatorCounts.model_validate(counts) for op_type, counts in sorted(outcome.treatments.items())
-    }
-    report.inlined_functions = [f"{domain}.{name}" for domain, name, _ in outcome.inlined]
-    is_edited = any(counts.adapted or counts.rebuilt for counts in report.operators.values())
-    report.changed = is_edited or (source, source_ir_version) != (target, model.ir_version)
-    return report
+    return perform(ConvertOpset.parse({"opset": opset, "ir_version": ir_version}), model)[0]
 
 
 def _target(source: int | None, wanted: int | OpsetRange) -> int | None:
@@ -75,12 +128,3 @@ def _target(source: int | None, wanted: int | OpsetRange) -> int | None:
     if source is None:
         return None
     return wanted.max if wanted.max and source > wanted.max else max(source, wanted.min or source)
-
-
-def check(model: ir.Model, options: ConvertOpset, report: ConvertOpsetReport) -> None:
-    target = _target(report.source_opset, options.opset)
-    owners: list[ir.Model | ir.Function] = [model, *(model.functions.values() if report.operators else ())]
-    if stray := [opset for owner in owners if (opset := default_opset(owner)) not in (None, target)]:
-        raise VerificationFailed(f"The result should be at opset {target}, but it or a function is at {stray[0]}.")
-    if options.ir_version not in (None, model.ir_version) and target is not None:
-        raise VerificationFailed(f"The result should have IR version {options.ir_version}, not {model.ir_version}.")

@@ -1,14 +1,28 @@
 """Folds constants and shape arithmetic, and removes what does nothing."""
 
-import onnx_ir as ir
+from __future__ import annotations
 
-from onnxmill.core.errors import VerificationFailed
+from typing import TYPE_CHECKING, Literal
+
+from onnxmill.core.claims import Claim
+from onnxmill.core.errors import VerificationFailed, listing
+from onnxmill.core.phrases import MOST_NAMES, count
 from onnxmill.core.report import StepReport
-from onnxmill.graph.walk import all_nodes, describe_node, is_used
-from onnxmill.pipeline.steps import Simplify
-from onnxmill.simplifier.context import EditCounts
-from onnxmill.simplifier.rounds import MAX_ROUNDS, simplify_model
-from onnxmill.steps.contract import perform
+from onnxmill.steps.contract import Step, StepContext, perform
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+
+_EDITS_IN_WORDS = {
+    "folded": ("folded", "node"),
+    "resolved_shapes": ("resolved", "computed size"),
+    "inlined_branches": ("inlined", "branch", "branches"),
+    "merged_nodes": ("merged", "node"),
+    "merged_weights": ("merged", "weight"),
+    "lifted_constants": ("lifted", "constant"),
+    "removed_dead": ("removed", "unused part"),
+}
 
 
 class SimplifyReport(StepReport):
@@ -31,33 +45,46 @@ class SimplifyReport(StepReport):
     """How often each built-in rule fired, commonest first."""
 
 
+class Simplify(Step[SimplifyReport]):
+    """Folds constants and shape arithmetic, and removes what does nothing."""
+
+    type: Literal["simplify"] = "simplify"
+
+    def apply(self, model: ir.Model, context: StepContext) -> tuple[SimplifyReport, Claim]:
+        from onnxmill.graph.walk import all_nodes
+        from onnxmill.simplifier.context import EditCounts
+        from onnxmill.simplifier.rounds import MAX_ROUNDS, simplify_model
+
+        tally, nodes_before = EditCounts(), sum(1 for _ in all_nodes(model))
+        is_settled = simplify_model(model, tally)
+        unsettled = f"The model was still shrinking after {MAX_ROUNDS} rounds. Another `simplify` step may do more."
+        report = SimplifyReport(
+            changed=tally.total() > 0,
+            warnings=[] if is_settled else [unsettled],
+            nodes_before=nodes_before,
+            nodes_after=sum(1 for _ in all_nodes(model)),
+            rules=dict(tally.rules.most_common()),
+            **tally.edits,
+        )
+        return report, Claim()
+
+    def check(self, model: ir.Model, report: SimplifyReport) -> None:
+        """No node is dead, and none reads a value that is gone."""
+        from onnxmill.graph.walk import all_nodes, describe_node, is_used
+
+        for node in all_nodes(model):
+            if any(value is not None and value.graph is None for value in node.inputs):
+                raise VerificationFailed(f"The {describe_node(node)} reads a value that is gone.")
+            if node.outputs and not any(map(is_used, node.outputs)):
+                raise VerificationFailed(f"The {describe_node(node)} was left, though nothing needs it.")
+
+    def describe(self, report: SimplifyReport) -> list[str]:
+        edits = [(verb, getattr(report, name), noun) for name, (verb, *noun) in _EDITS_IN_WORDS.items()]
+        done = ", ".join(f"{verb} {count(number, *noun)}" for verb, number, noun in edits if number)
+        rules = listing((f"{name} ({matches:,})" for name, matches in report.rules.items()), MOST_NAMES)
+        return list(filter(None, [done, rules]))
+
+
 def simplify(model: ir.Model) -> SimplifyReport:
     """Make the graph smaller without changing what it computes. Dynamic axes stay dynamic."""
-    return perform(apply, model, Simplify())
-
-
-def apply(model: ir.Model, options: Simplify) -> SimplifyReport:
-    tally, nodes_before = EditCounts(), _count_nodes(model)
-    is_settled = simplify_model(model, tally)
-    unsettled = f"The model was still shrinking after {MAX_ROUNDS} rounds. Another `simplify` step may do more."
-    return SimplifyReport(
-        changed=tally.total() > 0,
-        warnings=[] if is_settled else [unsettled],
-        nodes_before=nodes_before,
-        nodes_after=_count_nodes(model),
-        rules=dict(tally.rules.most_common()),
-        **tally.edits,
-    )
-
-
-def check(model: ir.Model, options: Simplify, report: SimplifyReport) -> None:
-    """No node is dead, and none reads a value that is gone."""
-    for node in all_nodes(model):
-        if any(value is not None and value.graph is None for value in node.inputs):
-            raise VerificationFailed(f"The {describe_node(node)} reads a value that is gone.")
-        if node.outputs and not any(map(is_used, node.outputs)):
-            raise VerificationFailed(f"The {describe_node(node)} was left, though nothing needs it.")
-
-
-def _count_nodes(model: ir.Model) -> int:
-    return sum(1 for _ in all_nodes(model))
+    return perform(Simplify(), model)[0]

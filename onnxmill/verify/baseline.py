@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnxmill.graph.protos import declared_dims
-from onnxmill.verify.history import Leg
-from onnxmill.verify.inputs.given import Given
+from onnxmill.verify.history import Segment
 from onnxmill.verify.inputs.layout import Layout
 from onnxmill.verify.inputs.search import NoTrial, Search, Trial
+from onnxmill.verify.inputs.user_inputs import UserInputs
 from onnxmill.verify.reference import from_the_cut, upstream
 from onnxmill.verify.runtime import RunFailed, Session, Values
 from onnxmill.verify.scope import Scope
@@ -29,28 +29,28 @@ class Baseline:
     """Loads the source again, for further trials."""
 
 
-def run_source(source: Snapshot, result: Scope, leg: Leg, given: Given) -> Baseline:
+def run_source(source: Snapshot, result: Scope, segment: Segment, given: UserInputs) -> Baseline:
     """Raise `RunFailed` or `NoTrial` if the source cannot be run."""
-    if not leg.extracted:
-        return _search(Scope.main(source), result, leg, given)
+    if not segment.is_cut:
+        return _search(Scope.main(source), result, segment, given)
     scope = upstream(source, result)
     part = from_the_cut(scope, result)
     if part is not None and not given.names.isdisjoint(set(result.inputs) - set(scope.inputs)):
-        return _search(part, result, leg, given)
+        return _search(part, result, segment, given)
     try:
-        return _search(scope, result, leg, given)
+        return _search(scope, result, segment, given)
     except (RunFailed, NoTrial) as error:
         if part is None or part.inputs == scope.inputs:
             raise
         warning = f"The part was fed made-up values, since the source could not supply its own at the cut ({error})."
-    baseline = _search(part, result, leg, given)
+    baseline = _search(part, result, segment, given)
     baseline.warnings.append(warning)
     return baseline
 
 
-def _search(scope: Scope, result: Scope, leg: Leg, given: Given) -> Baseline:
+def _search(scope: Scope, result: Scope, segment: Segment, given: UserInputs) -> Baseline:
     later = {name: result.declared[name] for name in result.inputs}
-    layout = Layout.of({name: scope.declared[name] for name in scope.inputs}, leg, later)
+    layout = Layout.of({name: scope.declared[name] for name in scope.inputs}, segment, later)
     cut = [name for name in result.inputs if name not in scope.inputs]
     computed = [name for name in dict.fromkeys(scope.outputs + cut) if name not in scope.inputs]
     session = _load(scope, layout, computed) if computed else None
@@ -58,7 +58,7 @@ def _search(scope: Scope, result: Scope, leg: Leg, given: Given) -> Baseline:
     def run(feed: Values) -> Values:
         outputs = {name: feed[name] for name in scope.outputs if name in feed} | (session.run(feed) if session else {})
         for name in cut:
-            if name in leg.narrowed and not _fits(outputs[name], result, name):
+            if name in segment.narrowed and not _fits(outputs[name], result, name):
                 raise RunFailed(
                     f"{name!r} came out with shape {list(outputs[name].shape)}, which the part does not take"
                 )

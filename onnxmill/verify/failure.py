@@ -4,12 +4,12 @@ from typing import Any, TypeVar
 
 from onnxmill.core.errors import Error, VerificationFailed
 from onnxmill.core.evidence import TrialSummary
-from onnxmill.verify.history import Culprit
+from onnxmill.verify.history import Attribution
 
 ErrorT = TypeVar("ErrorT", bound=Error)
 
 
-def failure(problem: str, culprit: Culprit | None, trial: TrialSummary | None = None, **details: Any) -> Error:
+def failure(problem: str, culprit: Attribution | None, trial: TrialSummary | None = None, **details: Any) -> Error:
     message = problem if culprit is None else f"{problem} The cause is {culprit}."
     if trial is not None:
         message += f" Seen with {describe_trial(trial)}."
@@ -19,7 +19,7 @@ def failure(problem: str, culprit: Culprit | None, trial: TrialSummary | None = 
     return blamed(VerificationFailed(message, details=details), culprit)
 
 
-def blamed(error: ErrorT, culprit: Culprit | None) -> ErrorT:
+def blamed(error: ErrorT, culprit: Attribution | None) -> ErrorT:
     if culprit is not None:
         error.step = culprit.step
         error.details |= {"step_index": culprit.position, "origin": culprit.origin and culprit.origin.label}

@@ -11,9 +11,9 @@ from onnxmill.core.evidence import TrialSummary
 from onnxmill.graph.protos import declared_dims, nodes_within
 from onnxmill.verify.comparison import Array, Tolerance, agree, difference
 from onnxmill.verify.failure import failure
-from onnxmill.verify.history import Leg
-from onnxmill.verify.inputs.given import Given
+from onnxmill.verify.history import Segment
 from onnxmill.verify.inputs.search import Trial
+from onnxmill.verify.inputs.user_inputs import UserInputs
 from onnxmill.verify.randomness import draws_random
 from onnxmill.verify.rounding import DIRECTIONS, nudged, slack
 from onnxmill.verify.runtime import RunFailed, Session, Values
@@ -32,12 +32,12 @@ Places = dict[str, list[int]]
 class FreedAxes:
     """Raises `VerificationFailed` unless the result runs at another size of each, and keeps a batch's rows apart."""
 
-    def __init__(self, result: Scope, session: Session, leg: Leg, tolerance: Tolerance) -> None:
-        self._result, self._session, self._leg, self._tolerance = result, session, leg, tolerance
-        self._culprit = leg.last_of("free_axes")
+    def __init__(self, result: Scope, session: Session, segment: Segment, tolerance: Tolerance) -> None:
+        self._result, self._session, self._segment, self._tolerance = result, session, segment, tolerance
+        self._culprit = segment.last(lambda claim: claim.domain.freed)
         self.warnings: list[str] = []
 
-    def trials(self, base: list[Trial], given: Given) -> list[Trial]:
+    def trials(self, base: list[Trial], given: UserInputs) -> list[Trial]:
         """Return the runs at new sizes. `base` are runs of the result at the old ones."""
         trials = []
         for axis, (old, places) in self._axes().items():
@@ -51,7 +51,7 @@ class FreedAxes:
 
     def _axes(self) -> dict[str, tuple[int, Places]]:
         axes: dict[str, tuple[int, Places]] = {}
-        for name, freed in self._leg.freed.items():
+        for name, freed in self._segment.freed.items():
             for place, old in freed.items():
                 axes[str((declared_dims(self._result.declared[name]) or [])[place])] = (old, {})
         for name in self._result.inputs:

@@ -1,28 +1,31 @@
-"""What the steps did to names and inputs, and which step touched which value.
+"""Cuts a run into segments by the steps' claims, and notes which step touched which value.
 
 It tells verification how to line two graphs up and whom to name. What changed is read from the graphs alone.
 """
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import onnx_ir as ir
 
-from onnxmill.core.report import StepReport
+from onnxmill.core.claims import Approximate, Claim, InputDomain, Renames
+from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.graph.origin import Origin, origin_of
-from onnxmill.graph.protos import Dims
 from onnxmill.graph.walk import defined_values, graphs_within
-from onnxmill.pipeline.document import Pipeline
-from onnxmill.pipeline.steps import Extract, FixAxes, FreeAxes, RenameAxes, RenameTensors, StepOptions
 from onnxmill.shapes.declared import declared_size
 from onnxmill.verify.inlining import name_in_function
+from onnxmill.verify.protos import Dims
 from onnxmill.verify.snapshot import Snapshot
 
 
-class Culprit(NamedTuple):
+class Attribution(NamedTuple):
+    """The step, and within it the rule or adapter, that a fault is put down to."""
+
     step: str
     position: int
+    claim: Claim
     origin: Origin | None = None
     rival: str | None = None
     """Another step that changed the same value, and is less likely to be at fault."""
@@ -32,50 +35,16 @@ class Culprit(NamedTuple):
         named = f"{self.origin.label} in {step}" if self.origin else step
         return f"{named}, or else {self.rival}" if self.rival else named
 
-    def after(self, earlier: "Culprit | None") -> "Culprit":
+    @property
+    def is_by_rule(self) -> bool:
+        return self.claim.edits == "nodes by rule"
+
+    def after(self, earlier: "Attribution | None") -> "Attribution":
         """Suspect a user's rule before any other step, and otherwise the later one."""
         if earlier is None:
             return self
-        first, second = (earlier, self) if earlier.step == "rewrite" != self.step else (self, earlier)
+        first, second = (earlier, self) if earlier.is_by_rule and not self.is_by_rule else (self, earlier)
         return first._replace(rival=str(second._replace(rival=None)))
-
-
-@dataclass
-class Leg:
-    """A run of steps whose end can be compared with its start. Most pipelines are one leg.
-
-    Every key is a value's latest name, except in `survivors`.
-    """
-
-    survivors: dict[str, str]
-    """The latest name of each of the start's values that no step has removed."""
-    steps: list[Culprit] = field(default_factory=list)
-    """The steps that changed anything."""
-    culprits: dict[str, Culprit] = field(default_factory=dict)
-    """The step that made, changed or removed each value."""
-    rewired: dict[str, Culprit] = field(default_factory=dict)
-    """The last step to give other inputs to each value's node."""
-    input_dims: dict[str, Dims] = field(default_factory=dict)
-    """The shapes that the user has given to inputs, by fixing or naming their axes."""
-    fixed: dict[str, int] = field(default_factory=dict)
-    """The size of each named axis that was fixed."""
-    narrowed: dict[str, None] = field(default_factory=dict)
-    """The inputs that were told to take less than they could."""
-    freed: dict[str, dict[int, int]] = field(default_factory=dict)
-    """The old size of each freed axis."""
-    axis_names: dict[str, str] = field(default_factory=dict)
-    """The latest name of each renamed axis, by any earlier name."""
-    tensor_names: dict[str, str] = field(default_factory=dict)
-    """The latest name of each renamed value, by any earlier name."""
-    extracted: bool = False
-    end: Snapshot | None = None
-    """None for the last leg, which ends in the saved result."""
-
-    def last_of(self, *types: str) -> Culprit | None:
-        """Return the last step of one of these types, or failing that the last of all."""
-        return next(
-            (step for step in reversed(self.steps) if step.step in types), self.steps[-1] if self.steps else None
-        )
 
 
 class _State(NamedTuple):
@@ -84,94 +53,165 @@ class _State(NamedTuple):
     inputs: tuple[ir.Value | None, ...]
 
 
-class History:
-    def __init__(self, model: ir.Model, pipeline: Pipeline) -> None:
-        self._steps = pipeline.steps if pipeline.verify.level != "none" else []
-        self._runs_models = pipeline.verify.level != "structure"
-        self._recorded = 0
-        self._states = _states(model) if self._steps else {}
-        self.legs = [Leg({name: name for name, _ in self._states})]
-
-    def record(self, model: ir.Model, options: StepOptions, report: StepReport) -> None:
-        """Note what a step has just done."""
-        if not self._steps:
-            return
-        step = Culprit(options.type, self._recorded)
-        self._recorded += 1
-        if report.changed:
-            self.legs[-1].steps.append(step)
-            self._follow_interface(model, options, report)
-            self._follow_values(model, step)
-        if self._recorded == len(self._steps):
-            self._states = {}  # they hold the whole model
-        elif self._runs_models and self._needs_new_leg(self._steps[self._recorded]):
-            self.legs[-1].end = Snapshot.of(model)
-            self.legs.append(Leg({name: name for name, _ in self._states}))
-
-    def _needs_new_leg(self, following: StepOptions) -> bool:
-        """Say whether, after the next step, the model would take inputs that the leg's start could not supply."""
-        leg = self.legs[-1]
-        if leg.freed and isinstance(following, Extract | FixAxes | FreeAxes):
-            return True
-        if isinstance(following, Extract):
-            new = {name for name, _ in self._states} - set(leg.survivors.values())
-            return not new.isdisjoint([*(following.inputs or ()), *(following.outputs or ())])
-        return isinstance(following, FreeAxes) and (leg.extracted or bool(leg.narrowed))
-
-    def _follow_interface(self, model: ir.Model, options: StepOptions, report: StepReport) -> None:
-        leg, findings = self.legs[-1], dict(report)
-        if isinstance(options, RenameTensors):
-            self._rename(findings["renamed"])
-        elif isinstance(options, RenameAxes):
-            leg.axis_names = _followed(leg.axis_names, findings["renamed"])
-        elif isinstance(options, FixAxes):
-            leg.narrowed |= dict.fromkeys(findings["fixed"])
-            for name, sizes in findings["fixed"].items():
-                dims = dict(enumerate(leg.input_dims.get(name, ())))
-                leg.fixed |= {dim: size for axis, size in sizes.items() if isinstance(dim := dims.get(axis), str)}
-        elif isinstance(options, FreeAxes):
-            leg.freed = findings["freed"]
-        elif isinstance(options, Extract):
-            leg.extracted = True
-            leg.narrowed |= dict.fromkeys(options.shapes)
-        if isinstance(options, RenameAxes | FixAxes | Extract):
-            for value in model.graph.inputs:
-                if value.name and value.shape is not None:
-                    leg.input_dims[value.name] = [declared_size(size) for size in value.shape]
-
-    def _rename(self, renamed: Mapping[str, str]) -> None:
-        leg = self.legs[-1]
-        leg.survivors = {first: renamed.get(name, name) for first, name in leg.survivors.items()}
-        leg.tensor_names = _followed(leg.tensor_names, renamed)
-        for table in (leg.culprits, leg.rewired, leg.input_dims, leg.narrowed, leg.freed):
-            moved = {new: table.pop(old) for old, new in renamed.items() if old in table}
-            table.update(moved)  # type: ignore[arg-type]
-        self._states = {(renamed.get(name, name), graph): state for (name, graph), state in self._states.items()}
-
-    def _follow_values(self, model: ir.Model, step: Culprit) -> None:
-        leg, before, after = self.legs[-1], self._states, _states(model)
-        present = {name for name, _ in after}
-        leg.survivors = {first: name for first, name in leg.survivors.items() if name in present}
-        for (name, _), old in before.items():
-            if name not in present:
-                leg.culprits[name] = step._replace(origin=None if old.node is None else origin_of(old.node))
-        for key, new in after.items():
-            name, old = key[0], before.get(key, _NO_STATE)
-            if old is _NO_STATE or new.node is not old.node or new.origin != old.origin:
-                leg.culprits[name] = step._replace(origin=new.origin).after(leg.culprits.get(name))
-            elif new.inputs != old.inputs:
-                leg.rewired[name] = step
-        self._states = after
-
-
+_States = dict[tuple[str, ir.Graph], _State]
 _NO_STATE = _State(None, None, ())
 
 
-def _followed(latest: Mapping[str, str], renamed: Mapping[str, str]) -> dict[str, str]:
-    return {**renamed, **{old: renamed.get(name, name) for old, name in latest.items()}}
+@dataclass
+class Segment:
+    """A run of steps whose end can be compared with its start. Most pipelines are one segment.
+
+    Every key is a value's latest name, except in `survivors`.
+    """
+
+    survivors: dict[str, str]
+    """The latest name of each of the start's values that no step has removed."""
+    start: Snapshot | None = None
+    """None for the source."""
+    end: Snapshot | None = None
+    """None for the saved result."""
+    stop: int = 0
+    """How many of the pipeline's steps have run at its end."""
+    takes_samples: bool = True
+    """Whether its start takes the source's inputs."""
+    is_approximate: bool = False
+    is_nested: bool = False
+    """It holds exact steps of an approximate segment to their own, stricter claim."""
+    is_cut: bool = False
+    steps: list[Attribution] = field(default_factory=list)
+    """The steps that changed anything."""
+    makers: dict[str, Attribution] = field(default_factory=dict)
+    """The step that made, changed or removed each value."""
+    rewired: dict[str, Attribution] = field(default_factory=dict)
+    """The last step to give other inputs to each value's node."""
+    input_dims: dict[str, Dims] = field(default_factory=dict)
+    """The shapes that the user has given to inputs, by fixing or naming their axes."""
+    fixed: dict[str, int] = field(default_factory=dict)
+    """The size of each named axis that was fixed."""
+    narrowed: dict[str, None] = field(default_factory=dict)
+    """The inputs that were told to take less than they could."""
+    freed: dict[str, Mapping[int, int]] = field(default_factory=dict)
+    """The old size of each freed axis."""
+    axis_names: dict[str, str] = field(default_factory=dict)
+    """The latest name of each renamed axis, by any earlier name."""
+
+    def last(self, fits: Callable[[Claim], object] = bool) -> Attribution | None:
+        """Return the last step whose claim fits, or failing that the last of all."""
+        return next((step for step in reversed(self.steps) if fits(step.claim)), self.steps[-1] if self.steps else None)
+
+    def last_to_edit(self, edits: str) -> Attribution | None:
+        return self.last(lambda claim: claim.edits == edits)
+
+    def can_take(self, domain: InputDomain, values: _States) -> bool:
+        """Say whether, after a step with this claim, the start could still supply the inputs that the model takes."""
+        if self.freed and domain != InputDomain():
+            return False
+        if domain.cut is not None:
+            return ({name for name, _ in values} - set(self.survivors.values())).isdisjoint(domain.cut)
+        return not (domain.freed and (self.is_cut or self.narrowed))
+
+    def follow(self, step: Attribution, model: ir.Model, before: _States, after: _States) -> None:
+        self.steps.append(step)
+        self._follow_renames(step.claim.renames)
+        self._follow_inputs(step.claim, model)
+        present = {name for name, _ in after}
+        self.survivors = {first: name for first, name in self.survivors.items() if name in present}
+        for (name, _), old in before.items():
+            if name not in present:
+                self.makers[name] = self._attributed(step, None if old.node is None else origin_of(old.node))
+        for key, new in after.items():
+            name, old = key[0], before.get(key, _NO_STATE)
+            if old is _NO_STATE or new.node is not old.node or new.origin != old.origin:
+                self.makers[name] = self._attributed(step, new.origin).after(self.makers.get(name))
+            elif new.inputs != old.inputs:
+                self.rewired[name] = step
+
+    def _attributed(self, step: Attribution, origin: Origin | None) -> Attribution:
+        """An approximate change answers for all that is later made of its nodes, but only in its own segment."""
+        if origin and self.is_approximate:
+            return step._replace(origin=origin.within or origin)
+        return step._replace(origin=None if origin and origin.approximate else origin)
+
+    def _follow_renames(self, renames: Renames) -> None:
+        self.axis_names = {**renames.axes, **{old: renames.axes.get(new, new) for old, new in self.axis_names.items()}}
+        self.survivors = {first: renames.tensors.get(name, name) for first, name in self.survivors.items()}
+        for table in (self.makers, self.rewired, self.input_dims, self.narrowed, self.freed):
+            moved = {new: table.pop(old) for old, new in renames.tensors.items() if old in table}
+            table.update(moved)  # type: ignore[arg-type]
+
+    def _follow_inputs(self, claim: Claim, model: ir.Model) -> None:
+        domain = claim.domain
+        self.is_cut |= domain.cut is not None
+        self.narrowed |= dict.fromkeys([*domain.fixed, *domain.narrowed])
+        self.freed |= domain.freed
+        for name, sizes in domain.fixed.items():
+            dims = dict(enumerate(self.input_dims.get(name, ())))
+            self.fixed |= {dim: size for axis, size in sizes.items() if isinstance(dim := dims.get(axis), str)}
+        if claim.renames.axes or domain.fixed or domain.cut is not None:
+            for value in model.graph.inputs:
+                if value.name and value.shape is not None:
+                    self.input_dims[value.name] = [declared_size(size) for size in value.shape]
 
 
-def _states(model: ir.Model) -> dict[tuple[str, ir.Graph], _State]:
+class History:
+    """Call `begin` before each step, `record` after it, and `finish` after the last."""
+
+    def __init__(self, model: ir.Model, options: VerifyOptions) -> None:
+        self._level = options.level
+        self._states = _states(model) if options.level != "none" else {}
+        self._before: Snapshot | None = None
+        self._current = self._new_segment()
+        self._nested: Segment | None = None
+        self.claims: list[Claim] = []
+        self.segments: list[Segment] = []
+        """In the order in which they end."""
+
+    def begin(self, model: ir.Model) -> None:
+        """Keep the model as it is, since the claim that comes with the next step may end a segment here."""
+        if self._current.steps and self._before is None and self._level not in ("none", "structure"):
+            self._before = Snapshot.of(model)
+
+    def record(self, model: ir.Model, step_type: str, claim: Claim, *, changed: bool = True) -> None:
+        if changed and self._level != "none":
+            self._cut_for(claim)
+            renamed = claim.renames.tensors
+            before = {(renamed.get(name, name), graph): state for (name, graph), state in self._states.items()}
+            self._states, self._before = _states(model), None
+            for segment in filter(None, (self._nested, self._current)):
+                segment.follow(Attribution(step_type, len(self.claims), claim), model, before, self._states)
+        self.claims.append(claim)
+
+    def finish(self) -> None:
+        self._states, self._before = {}, None  # they hold the whole model
+        self._close(self._nested, self._current)
+
+    def _cut_for(self, claim: Claim) -> None:
+        open_segments = filter(None, (self._nested, self._current))
+        if self._before and not all(segment.can_take(claim.domain, self._states) for segment in open_segments):
+            self._close(self._nested, self._current)
+            self._current = self._new_segment(takes_samples=False)
+        current = self._current
+        if isinstance(claim.fidelity, Approximate):
+            if self._before and current.steps and not current.is_approximate:
+                self._nested = Segment(**{name: copy.copy(value) for name, value in vars(current).items()})
+                self._nested.is_nested = True
+            self._close(self._nested)
+            current.is_approximate = True
+        elif self._before and current.is_approximate and self._nested is None:
+            self._nested = self._new_segment(takes_samples=current.takes_samples and not current.is_cut)
+            self._nested.is_nested = True
+
+    def _new_segment(self, *, takes_samples: bool = True) -> Segment:
+        return Segment({name: name for name, _ in self._states}, start=self._before, takes_samples=takes_samples)
+
+    def _close(self, *segments: Segment | None) -> None:
+        for segment in filter(None, segments):
+            segment.end, segment.stop = self._before, len(self.claims)
+            self.segments.append(segment)
+        self._nested = None
+
+
+def _states(model: ir.Model) -> _States:
     states = {}
     for name, graph, value in _named_values(model):
         node = value.producer()

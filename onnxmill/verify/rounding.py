@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxmill.verify.changes import Changes, Region
 from onnxmill.verify.comparison import Array, is_float
 from onnxmill.verify.frames import Types
+from onnxmill.verify.graph_diff import GraphDiff, Region
 from onnxmill.verify.parts import Part
 from onnxmill.verify.runtime import RunFailed, Values
 from onnxmill.verify.scope import Scope
@@ -28,7 +28,7 @@ _ROUNDED_NEAR_ONE = {"Celu", "Elu", "Gelu", "HardSigmoid", "LogSoftmax", "Mish",
 """Their kernels add to or subtract from 1, so a tiny output is no more exact than a large one."""
 
 
-def region_slack(changes: Changes, region: Region, values: Values, types: Types) -> Array | float:
+def region_slack(changes: GraphDiff, region: Region, values: Values, types: Types) -> Array | float:
     """Return the room that rounding, at any node on either side, calls for in each element of a region's output."""
     want = values[region.source_name]
     old_nodes = changes.nodes_behind(changes.source, region.source_name)

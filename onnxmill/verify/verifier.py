@@ -19,9 +19,9 @@ def verify(source: Path, result: Path, options: VerifyOptions, history: History)
     if options.level == "none":
         return Verification(level="none", reason="The pipeline asked for no verification.")
     started = time.perf_counter()
-    models = [Snapshot.as_loaded(source), *(leg.end or Snapshot.as_saved(result) for leg in history.legs)]
-    ends = zip(models, models[1:], history.legs, strict=False)
-    pairs = [(aligned(start, end, leg), end, leg) for start, end, leg in ends]
+    first, last = Snapshot.as_loaded(source), Snapshot.as_saved(result)
+    ends = [(segment.start or first, segment.end or last, segment) for segment in history.segments]
+    pairs = [(aligned(start, end, segment), end, segment) for start, end, segment in ends]
     for pair in pairs:
         check_structure(*pair)
     if options.level == "structure":
@@ -29,7 +29,7 @@ def verify(source: Path, result: Path, options: VerifyOptions, history: History)
     else:
         from onnxmill.verify.numeric import verify_by_running  # onnxruntime is slow to import, and large
 
-        verification = _weakest(verify_by_running(pairs, options))
+        verification = _weakest(verify_by_running(pairs, history.claims, options))
     if options.level != "auto" and _LEVELS.index(verification.level) < _LEVELS.index(options.level):
         raise NotVerifiable(
             f"The pipeline asks for level {options.level!r}, but only {verification.level!r} can be had. "
@@ -40,12 +40,12 @@ def verify(source: Path, result: Path, options: VerifyOptions, history: History)
     return verification
 
 
-def _weakest(legs: list[Verification]) -> Verification:
-    return min(legs, key=lambda leg: _LEVELS.index(leg.level)).model_copy(
+def _weakest(segments: list[Verification]) -> Verification:
+    return min(segments, key=lambda segment: _LEVELS.index(segment.level)).model_copy(
         update={
-            "trials": [trial for leg in legs for trial in leg.trials],
-            "regions": sum(leg.regions for leg in legs),
-            "differences": [difference for leg in legs for difference in leg.differences],
-            "warnings": [warning for leg in legs for warning in leg.warnings],
+            "trials": [trial for segment in segments for trial in segment.trials],
+            "regions": sum(segment.regions for segment in segments),
+            "differences": [difference for segment in segments for difference in segment.differences],
+            "warnings": [warning for segment in segments for warning in segment.warnings],
         }
     )

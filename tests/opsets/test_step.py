@@ -8,8 +8,7 @@ import onnxmill
 from onnxmill.graph.origin import origin_of
 from onnxmill.graph.schemas import NEWEST_OPSET
 from onnxmill.opsets import reviewed
-from onnxmill.pipeline.steps import ConvertOpset
-from onnxmill.steps.convert_opset import check
+from onnxmill.steps.convert_opset import ConvertOpset
 from tests.support.conversions import assert_converts, converted, model_at, refusal
 from tests.support.models import assert_same_outputs, assert_valid, floats, op_types, parse, run_model
 
@@ -122,10 +121,10 @@ def test_a_range_moves_a_model_to_its_nearer_end(wanted, expected):
 def test_the_postcondition_notices_another_opset():
     model, options = model_at(TANH, 15), ConvertOpset.parse({"opset": 13})
     report = onnxmill.convert_opset(model, opset=13)
-    check(model, options, report)
+    options.check(model, report)
     model.opset_imports[""] = 14
     with pytest.raises(onnxmill.Error, match="should be at opset 13"):
-        check(model, options, report)
+        options.check(model, report)
 
 
 class TestWeights:

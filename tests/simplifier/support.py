@@ -2,15 +2,14 @@ import onnx_ir as ir
 
 import onnxmill
 from onnxmill.graph.walk import all_nodes
-from onnxmill.pipeline.steps import Simplify
-from onnxmill.steps import simplify
+from onnxmill.steps.simplify import Simplify
 from tests.support.models import assert_same_outputs, assert_valid, parse
 
 
 def simplified(text, *feeds, weights=None, **header):
     """Return the simplified model, having checked that it is valid, settled, and equal to its source on the feeds."""
     source, model = (with_weights(parse(text, **header), weights or {}) for _ in range(2))
-    simplify.check(model, Simplify(), onnxmill.simplify(model))
+    Simplify().check(model, onnxmill.simplify(model))
     assert_valid(model)
     assert [value.name for value in model.graph.outputs] == [value.name for value in source.graph.outputs]
     for feed in feeds:

@@ -5,8 +5,7 @@ import onnx_ir as ir
 import pytest
 
 import onnxmill
-from onnxmill.pipeline.steps import Simplify
-from onnxmill.steps import simplify
+from onnxmill.steps.simplify import Simplify
 from tests.shapes.claims import all_values, exposing_all, open_session
 from tests.shapes.random_graphs import REFUSALS, RandomGraph
 
@@ -69,7 +68,7 @@ def check(seed):
     source, ran = graph.proto(), 0
     model = ir.from_proto(graph.proto())
     report = onnxmill.simplify(model)
-    simplify.check(model, Simplify(), report)
+    Simplify().check(model, report)
     assert report.nodes_after <= report.nodes_before and not report.warnings
     everything, before, after = exposing_all(source), open_session(source), open_session(ir.to_proto(model))
     for feed in graph.feeds():

@@ -5,9 +5,8 @@ import tracemalloc
 import pytest
 
 import onnxmill
-from onnxmill.pipeline.steps import Simplify
 from onnxmill.simplifier import folding, rounds, spilling
-from onnxmill.steps import simplify
+from onnxmill.steps.simplify import Simplify
 from tests.simplifier.support import operators, with_weights
 from tests.support.models import assert_same_outputs, floats, parse
 from tests.support.zoo import zoo_feeds, zoo_path
@@ -41,7 +40,7 @@ def test_running_out_of_rounds_is_a_warning(monkeypatch):
 
 def test_the_postcondition_refuses_a_dead_node():
     with pytest.raises(onnxmill.Error, match="nothing needs it"):
-        simplify.check(parse(REDUNDANT), Simplify(), None)
+        Simplify().check(parse(REDUNDANT), None)
 
 
 @pytest.mark.parametrize(("name", "best_peer"), BEST_PEER_NODES.items())

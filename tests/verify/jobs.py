@@ -55,7 +55,8 @@ class Jobs:
     def compare(self, source, result, **options):
         """Verify a result about which no step has said anything."""
         source, result = self.file(source), self.file(result, "tampered.onnx")
-        history = History(onnxmill.load(source), onnxmill.Pipeline(steps=[]))
+        history = History(onnxmill.load(source), VerifyOptions(**options))
+        history.finish()
         return verify(source, result, VerifyOptions(**options), history)
 
     def told_apart(self, source, result, **options):

@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 import onnxmill
-from onnxmill.core.report import StepReport
+from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.verify.history import History
 from onnxmill.verify.verifier import verify
 from tests.support.models import DATA, case, write
@@ -95,14 +95,14 @@ BATCH_OF = """g (float[{0}, 6] x) => (float[{0}, 6] y) <int64[2] shape = {{{1}, 
 }}"""
 
 
-def freed_by_hand(jobs, result, name="batch"):
+def freed_by_hand(jobs, result):
     """Verify what a faulty `free_axes` might have made."""
     source, result = jobs.file(BATCH_OF.format(1, 1, 1)), jobs.file(result, "freed.onnx")
-    pipeline = onnxmill.Pipeline.parse({"steps": [{"type": "free_axes", "axes": {"x": {0: name}}}]})
     model = onnxmill.load(source)
-    history = History(model, pipeline)
-    history.record(model, pipeline.steps[0], StepReport(type="free_axes", changed=True, freed={"x": {0: 1}}))
-    return verify(source, result, pipeline.verify, history)
+    history = History(model, VerifyOptions())
+    history.record(model, "free_axes", onnxmill.Claim(domain=onnxmill.InputDomain(freed={"x": {0: 1}})))
+    history.finish()
+    return verify(source, result, VerifyOptions(), history)
 
 
 def test_a_freed_batch_is_run_with_several_rows(jobs):

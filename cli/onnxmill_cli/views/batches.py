@@ -7,10 +7,10 @@ from rich.table import Table
 from rich.text import Text
 
 from onnxmill.core.errors import listing
+from onnxmill.core.phrases import count, duration
 from onnxmill.core.schemas.batches import Batch, BatchReport, BatchRow, FailureGroup
 from onnxmill_cli.terminal import lines, numbers, paragraph, table, text, unbroken, unbroken_fields, whole
 from onnxmill_cli.views.jobs import STATE_STYLES, local_time, state
-from onnxmill_service.wording.phrases import count, duration
 
 MOST_CAUSES = 20
 MOST_SOURCES = 5

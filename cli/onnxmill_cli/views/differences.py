@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 from rich.console import RenderableType
 from rich.text import Text
 
+from onnxmill.core.phrases import signature
 from onnxmill.core.report import TensorSummary
 from onnxmill.inspection.difference import Change, ModelDiff, NodeChange, NodeSummary, WeightChange, WeightSummary
 from onnxmill_cli.terminal import fields, lines, text
 from onnxmill_cli.views.parts import first_few
 from onnxmill_cli.views.reports import totals
-from onnxmill_service.wording.phrases import signature
 
 AnyChange = TypeVar("AnyChange", bound=Change[Any])
 

@@ -5,10 +5,10 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from onnxmill.core.errors import listing
+from onnxmill.core.phrases import count, opsets, signature
 from onnxmill.core.report import TensorSummary
 from onnxmill.inspection.description import FoundTensor, Inspection
 from onnxmill_cli.terminal import Cell, fields, lines, text, unbroken
-from onnxmill_service.wording.phrases import count, opsets, signature
 
 
 def inspection_blocks(model: Inspection) -> list[RenderableType]:

@@ -6,10 +6,10 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from onnxmill.core.phrases import duration
 from onnxmill.core.schemas.jobs import Job
 from onnxmill_cli.terminal import table, text, unbroken_fields, whole
 from onnxmill_cli.views.reports import level, report_blocks
-from onnxmill_service.wording.phrases import duration
 
 STATE_STYLES = {"queued": "dim", "running": "cyan", "succeeded": "green", "failed": "red", "cancelled": "yellow"}
 

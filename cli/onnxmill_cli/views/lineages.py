@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from rich.text import Text
 
+from onnxmill.core.phrases import count
 from onnxmill.core.schemas.lineage import Derivation, Lineage
 from onnxmill_cli.terminal import text, unbroken_fields
 from onnxmill_cli.views.jobs import local_time
 from onnxmill_cli.views.reports import level
-from onnxmill_service.wording.phrases import count
 
 SHORT_DIGEST = len("sha256:") + 12
 

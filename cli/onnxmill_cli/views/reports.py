@@ -9,11 +9,11 @@ from rich.text import Text
 
 from onnxmill.core.errors import listing
 from onnxmill.core.evidence import Verification
+from onnxmill.core.phrases import count, duration, opsets, signature
 from onnxmill.core.report import ModelSummary, Report, StepReport, TensorSummary
+from onnxmill.steps.registry import findings
 from onnxmill_cli.terminal import fields, lines, numbers, paragraph, table, text, whole
 from onnxmill_cli.views.parts import first_few
-from onnxmill_service.wording.findings import findings
-from onnxmill_service.wording.phrases import count, duration, opsets, signature
 
 MOST_FINDINGS = 12
 MOST_TENSORS = 12

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
@@ -9,16 +10,22 @@ from onnxmill.axes.annotations import (
     Declared,
     annotated_axes,
     declared,
+    declared_names,
+    declared_rank,
     derived,
     input_symbols,
     read_as_formula,
     redeclare,
 )
-from onnxmill.axes.selection import Axis
+from onnxmill.axes.selection import Axis, Selector
 from onnxmill.core.errors import InvalidPipeline, ShapeConflict, listing
-from onnxmill.graph.walk import describe_node
+from onnxmill.graph.lookup import report_missing, values_by_name
+from onnxmill.graph.walk import describe_node, required_inputs
 from onnxmill.shapes.analysis import Analysis, analyze
 from onnxmill.shapes.sizes import Expr, evaluate, format_size, parse_size, substitute, symbol, symbols_of
+
+if TYPE_CHECKING:
+    from onnxmill.steps.fix_axes import FixAxes
 
 
 def settle(model: ir.Model, before: Analysis, wishes: Mapping[str, int]) -> tuple[dict[str, int], Analysis]:
@@ -105,3 +112,25 @@ def write_sizes(model: ir.Model, facts: Analysis, sizes: Mapping[str, int]) -> b
         if value.shape is None and sizes:
             facts.annotate(value)
     return redeclare(model, new_size)
+
+
+def requested_sizes(model: ir.Model, facts: Analysis, options: "FixAxes", warnings: list[str]) -> dict[str, int]:
+    """Return the sizes asked for, all by name."""
+    known = declared_names(model, facts.input_axes) | facts.input_axes.keys()
+    for name in options.sizes:
+        if name not in known:
+            report_missing("axis named", name, sorted(known), options.missing, warnings)
+    wishes = {name: size for name, size in options.sizes.items() if name in known}
+    symbols = input_symbols(facts)
+    selector = Selector(
+        values_by_name(model.graph), required_inputs(model.graph), declared_rank, symbols.__contains__, "input"
+    )
+    for axis, size in selector.select(options.axes, options.missing, warnings).items():
+        old = symbols.get(axis) or declared(axis)
+        if old is None:
+            raise InvalidPipeline(f"{axis.value.name!r} is not an input. Fix the axes of the inputs that decide it.")
+        if isinstance(old, int) and old != size:
+            raise ShapeConflict(f"The {axis} is already static ({old}). To make it {size}, use free_axes first.")
+        if isinstance(old, str) and wishes.setdefault(old, size) != size:
+            raise ShapeConflict(f"The {axis} is {old!r}, which is given two sizes: {wishes[old]} and {size}.")
+    return wishes

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from onnxmill.axes.annotations import Declared, declared, derived, redeclare
+from onnxmill.axes.annotations import Declared, declare, declared, derived, redeclare
+from onnxmill.axes.renaming import Renaming
 from onnxmill.axes.selection import Axis
 from onnxmill.core.errors import ShapeConflict, listing
 from onnxmill.graph.editor import Editor
@@ -12,7 +13,7 @@ from onnxmill.graph.origin import Origin, mark
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.walk import describe_node, read_values
 from onnxmill.shapes.analysis import Analysis, analyze
-from onnxmill.shapes.sizes import format_size
+from onnxmill.shapes.sizes import Expr, format_size
 from onnxmill.steps.free_axes.freed import FreedSizes, Unrepairable
 from onnxmill.steps.free_axes.repairs import REPAIRS, Repair
 
@@ -94,3 +95,37 @@ class Freeing:
             return format_size(size, facts.input_axes) if size is not None and facts.is_resolved(size) else None
 
         redeclare(self._model, new_size)
+
+
+def free_static(model: ir.Model, static: Mapping[Axis, int], names: Mapping[Axis, str]) -> list[str]:
+    old_sizes: dict[str, int] = {}
+    for axis, size in static.items():
+        if old_sizes.setdefault(names[axis], size) != size:
+            raise ShapeConflict(
+                f"{names[axis]!r} is given to axes of sizes {old_sizes[names[axis]]} and {size} (the {axis}), which "
+                "cannot be one size. Give them different names."
+            )
+    for axis in static:
+        declare(axis, names[axis])
+    freeing = Freeing(model, old_sizes)
+    try:
+        freeing.run()
+    except ShapeConflict:
+        for axis, size in static.items():
+            declare(axis, size)
+        raise
+    return list(map(describe_node, freeing.repaired))
+
+
+def rename_dynamic(model: ir.Model, names: Mapping[Axis, str]) -> None:
+    renaming = Renaming(model, analyze(model))
+    for axis, name in names.items():
+        renaming.name_axis(axis, name)
+    renaming.apply()
+    facts = analyze(model)  # sizes that were two and are now one may have a plainer form
+
+    def plainest(axis: Axis) -> Declared:
+        size = derived(facts, axis)
+        return size.name if isinstance(size, Expr) and size.name in names.values() else declared(axis)
+
+    redeclare(model, plainest)

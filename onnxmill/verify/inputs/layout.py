@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from onnxmill.graph.protos import declared_dims, tensor_type
-from onnxmill.verify.history import Leg
+from onnxmill.verify.history import Segment
 
 _RANK_IF_UNDECLARED = 2
 
@@ -24,11 +24,11 @@ class Layout:
     """Each axis's label, by every name that it has had."""
 
     @staticmethod
-    def of(types: Mapping[str, onnx.TypeProto], leg: Leg, later: Mapping[str, onnx.TypeProto]) -> "Layout":
+    def of(types: Mapping[str, onnx.TypeProto], segment: Segment, later: Mapping[str, onnx.TypeProto]) -> "Layout":
         """Lay out inputs of the source, as far as the result, whose own are `later`, still accepts them."""
         layout, first_names = Layout(dict(types)), {}
         for name, kind in types.items():
-            given, last = leg.input_dims.get(name), declared_dims(later.get(name, onnx.TypeProto()))
+            given, last = segment.input_dims.get(name), declared_dims(later.get(name, onnx.TypeProto()))
             dims = declared_dims(kind) if tensor_type(kind).elem_type else []
             if dims is None and given is None:
                 layout.unranked.add(name)
@@ -40,14 +40,14 @@ class Layout:
                     layout.dims[name].append(dim)
                     continue
                 spellings = [spelling for spelling in (*newer, f"{name}[{axis}]") if isinstance(spelling, str)]
-                label = leg.axis_names.get(dim, dim) if dim else spellings[0]
+                label = segment.axis_names.get(dim, dim) if dim else spellings[0]
                 layout.dims[name].append(label)
                 layout.labels |= dict.fromkeys([label, *spellings], label)
                 first_names[dim or label] = label
-                fixed = newer[0] if given and newer and isinstance(newer[0], int) else leg.fixed.get(label)
+                fixed = newer[0] if given and newer and isinstance(newer[0], int) else segment.fixed.get(label)
                 if fixed is not None:
                     layout.pinned[label] = fixed
-        layout.labels |= {old: layout.labels[new] for old, new in leg.axis_names.items() if new in layout.labels}
+        layout.labels |= {old: layout.labels[new] for old, new in segment.axis_names.items() if new in layout.labels}
         layout.labels |= first_names
         return layout
 

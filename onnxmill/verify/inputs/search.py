@@ -15,11 +15,11 @@ from onnxmill.core.evidence import TrialSummary
 from onnxmill.verify.comparison import Tolerance, agree, arrays_in, has_nan, is_float, is_void
 from onnxmill.verify.failure import describe_trial
 from onnxmill.verify.inputs.drawing import Draw, Style
-from onnxmill.verify.inputs.given import Given, Sample, between, converted, literal, sizes_given
 from onnxmill.verify.inputs.layout import Layout
 from onnxmill.verify.inputs.relations import forced_sizes
 from onnxmill.verify.inputs.roles import Roles
 from onnxmill.verify.inputs.sizing import Guess, Sizes, Sizing
+from onnxmill.verify.inputs.user_inputs import Sample, UserInputs, between, converted, literal, sizes_given
 from onnxmill.verify.runtime import RunFailed, Values
 from onnxmill.verify.scope import Scope
 
@@ -51,7 +51,7 @@ class NoTrial(Exception):
 class Search:
     """`run` runs the model, and raises `RunFailed` to refuse the inputs."""
 
-    def __init__(self, scope: Scope, layout: Layout, given: Given, run: Callable[[Values], Values]) -> None:
+    def __init__(self, scope: Scope, layout: Layout, given: UserInputs, run: Callable[[Values], Values]) -> None:
         self._scope, self._layout, self._run = scope, layout, run
         self._all_roles = Roles(scope)
         self._roles = {name: self._all_roles.of(name) for name in layout.types}

@@ -16,12 +16,12 @@ from fastapi.routing import APIRoute
 from rich import filesize
 from ruamel.yaml import YAML
 
+from onnxmill.core import phrases
 from onnxmill.core.errors import Error
 from onnxmill.core.options import describe_problems
+from onnxmill.steps.registry import findings
 from onnxmill_service.api.problems import STATUSES
 from onnxmill_service.errors import Forbidden, InvalidRequest, Unauthorized
-from onnxmill_service.wording import phrases
-from onnxmill_service.wording.findings import findings
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",

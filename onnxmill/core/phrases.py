@@ -1,10 +1,19 @@
 """Numbers and tensors in words."""
 
+from collections.abc import Mapping
+
+from onnxmill.core.errors import listing
 from onnxmill.core.report import ModelSummary, TensorSummary
+
+MOST_NAMES = 5
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def renamings(names: Mapping[str, str]) -> list[str]:
+    return [listing((f"{old} -> {new}" for old, new in names.items()), MOST_NAMES)] if names else []
 
 
 def duration(seconds: float) -> str:

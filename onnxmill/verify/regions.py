@@ -9,11 +9,11 @@ import numpy as np
 import onnx
 
 from onnxmill.core.errors import Error
-from onnxmill.verify.changes import Changes, Nest, Region
 from onnxmill.verify.comparison import Tolerance, agree, arrays_in, difference, is_void
 from onnxmill.verify.declarations import false_declaration
 from onnxmill.verify.failure import failure
 from onnxmill.verify.frames import Frame, Iterations, Types, branch_frames
+from onnxmill.verify.graph_diff import GraphDiff, Region, SubgraphDiff
 from onnxmill.verify.parts import Part
 from onnxmill.verify.rounding import region_slack
 from onnxmill.verify.runtime import RunFailed, Values
@@ -34,7 +34,7 @@ class _Declared:
         return [self.name]
 
 
-class Judge:
+class RegionChecker:
     """Raises `VerificationFailed` at the first fault, in the order in which the source computes its values."""
 
     def __init__(self, tolerance: Tolerance) -> None:
@@ -50,7 +50,7 @@ class Judge:
     def has_run(self, regions: list[Region]) -> bool:
         return self._ran.issuperset(regions)
 
-    def untested(self, changes: Changes) -> list[Region]:
+    def untested(self, changes: GraphDiff) -> list[Region]:
         """Return the changes that have had no real test."""
         regions = (region for inner in changes.within() for region in inner.regions)
         return [region for region in regions if region not in self._proved and not region.is_approximate]
@@ -60,50 +60,50 @@ class Judge:
         return f"{region.source_name!r}, which the pipeline changed, {why} on every input that was tried."
 
     def spare_tested(self) -> None:
-        """From now on, judge only the regions that have had no real test."""
+        """From now on, checker only the regions that have had no real test."""
         self._spared = set(self._proved)
 
-    def judge(self, changes: Changes, frames: list[Frame], types: Types) -> None:
+    def check(self, changes: GraphDiff, frames: list[Frame], types: Types) -> None:
         regions = [region for region in changes.regions if not region.is_approximate and region not in self._spared]
         declared = [_Declared(name) for name in changes.redeclared if name in changes.paired]
-        tasks: list[Region | Nest | _Declared] = [*regions, *changes.nests, *declared]
+        tasks: list[Region | SubgraphDiff | _Declared] = [*regions, *changes.subgraphs, *declared]
         stages = Stages(changes.source, frames, types, tasks)
         for ready in stages:
-            self._judge_regions(changes, [task for task in ready if isinstance(task, Region)], stages)
+            self._check_regions(changes, [task for task in ready if isinstance(task, Region)], stages)
             for task in ready:
-                if isinstance(task, Nest):
+                if isinstance(task, SubgraphDiff):
                     self._descend(changes, task, stages)
                 elif isinstance(task, _Declared):
                     for frame in stages.frames:
                         _check_declaration(changes, task.name, frame.values[task.name], frame)
 
-    def _descend(self, changes: Changes, nest: Nest, stages: Stages[Any]) -> None:
-        if nest.node.op_type == "If":
-            for branch, inner in nest.inner.items():
-                self.judge(inner, branch_frames(nest.node, branch, stages.frames), stages.types)
-        elif not self._follow_loop(nest, stages):
-            self._judge_regions(changes, nest.wholes, stages)
+    def _descend(self, changes: GraphDiff, subgraph: SubgraphDiff, stages: Stages[Any]) -> None:
+        if subgraph.node.op_type == "If":
+            for branch, inner in subgraph.inner.items():
+                self.check(inner, branch_frames(subgraph.node, branch, stages.frames), stages.types)
+        elif not self._follow_loop(subgraph, stages):
+            self._check_regions(changes, subgraph.wholes, stages)
 
-    def _follow_loop(self, nest: Nest, stages: Stages[Any]) -> bool:
+    def _follow_loop(self, subgraph: SubgraphDiff, stages: Stages[Any]) -> bool:
         """Judge the body at each iteration, and say whether that was all of them."""
-        inner, is_complete = nest.inner["body"], True
+        inner, is_complete = subgraph.inner["body"], True
         held = sum(
-            array.nbytes for name in nest.node.input if name for array in arrays_in(stages.frames[0].values[name])
+            array.nbytes for name in subgraph.node.input if name for array in arrays_in(stages.frames[0].values[name])
         )
         most = min(MAX_ITERATIONS, max(2, STAGE_BYTES // max(held, 1)))
         try:
-            iterations = Iterations(nest.node, inner.source, stages.types)
+            iterations = Iterations(subgraph.node, inner.source, stages.types)
             for outer in stages.frames:
                 frames = list(itertools.islice(iterations.frames(outer), most + 1))
                 is_complete &= len(frames) <= most
-                self.judge(inner, frames, iterations.types)
+                self.check(inner, frames, iterations.types)
         except RunFailed as error:
             if error.out_of_memory:
                 raise
             return False
         return is_complete
 
-    def _judge_regions(self, changes: Changes, regions: list[Region], stages: Stages[Any]) -> None:
+    def _check_regions(self, changes: GraphDiff, regions: list[Region], stages: Stages[Any]) -> None:
         if not regions:
             return
         frame = stages.frames[0]
@@ -123,9 +123,9 @@ class Judge:
                 problem = f"The nodes that now make {name!r} do not run on the source's values: {error}."
                 raise failure(problem, regions[0].culprit, frame.trial, tensor=name) from None
             for region in regions:
-                self._judge_regions(changes, [region], stages)
+                self._check_regions(changes, [region], stages)
 
-    def _compare(self, changes: Changes, region: Region, got: Any, frame: Frame, types: Types) -> None:
+    def _compare(self, changes: GraphDiff, region: Region, got: Any, frame: Frame, types: Types) -> None:
         want = frame.values[region.source_name]
         found = difference(got, want, self._tolerance)
         if found is not None and not found.is_tolerated:
@@ -143,7 +143,7 @@ class Judge:
 class _RegionRunner:
     """Runs many regions in one session. Each reads the source's values, even those that another region makes."""
 
-    def __init__(self, changes: Changes, regions: Sequence[Region], types: Types) -> None:
+    def __init__(self, changes: GraphDiff, regions: Sequence[Region], types: Types) -> None:
         result = changes.result
         nodes: list[onnx.NodeProto] = []
         for index in sorted({index for region in regions for index in region.nodes}):
@@ -177,10 +177,10 @@ def _mismatch(region: Region, text: str, frame: Frame, facts: dict[str, float | 
     return failure(f"{subject} {text}.{where}", region.culprit, frame.trial, tensor=region.source_name, **facts)
 
 
-def _check_declaration(changes: Changes, name: str, value: Any, frame: Frame) -> None:
+def _check_declaration(changes: GraphDiff, name: str, value: Any, frame: Frame) -> None:
     if frame.is_forced:
         return
     declared, inherited = changes.result.declared[name], changes.source.declared.get(name)
-    if problem := false_declaration(value, declared, inherited, frame, changes.leg.axis_names):
-        culprit = changes.leg.last_of("infer_shapes", "rename_axes", "fix_axes", "free_axes", "extract")
+    if problem := false_declaration(value, declared, inherited, frame, changes.segment.axis_names):
+        culprit = changes.segment.last_to_edit("declarations")
         raise failure(f"{name!r} {problem}.", culprit, frame.trial, tensor=name)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import onnx
 
+from onnxmill.core.claims import Renames
 from onnxmill.core.errors import InvalidPipeline, LimitExceeded, UnknownName, listing, suggest
 from onnxmill.core.verify_options import InputOptions, VerifyOptions
 from onnxmill.graph.protos import declared_dims, required_inputs
 from onnxmill.verify.comparison import Array, is_float
-from onnxmill.verify.history import Leg
 from onnxmill.verify.inputs.layout import Layout
 from onnxmill.verify.snapshot import Snapshot
 
@@ -31,18 +31,20 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Given:
+class UserInputs:
     axis_sizes: dict[str, list[int]]
     inputs: dict[str, InputOptions]
     samples: list[Sample]
 
     @staticmethod
-    def of(options: VerifyOptions, models: Sequence[Snapshot], legs: Sequence[Leg]) -> "Given":
+    def of(
+        options: VerifyOptions, models: Sequence[Snapshot], renames: Sequence[Renames], fixed: list[str]
+    ) -> "UserInputs":
         """Read the samples, and refuse a name that no input or axis has had."""
-        given = Given(options.axis_sizes, options.inputs, _read_samples(options.samples))
+        given = UserInputs(options.axis_sizes, options.inputs, _read_samples(options.samples))
         inputs = [value for model in models for value in model.proto.graph.input]
-        names = [value.name for value in inputs] + [name for leg in legs for name in leg.tensor_names]
-        axes = [name for leg in legs for name in (*leg.axis_names, *leg.axis_names.values(), *leg.fixed)]
+        names = [value.name for value in inputs] + [name for renamed in renames for name in renamed.tensors]
+        axes = fixed + [name for renamed in renames for names in renamed.axes.items() for name in names]
         for value in (value for model in models for value in required_inputs(model.proto.graph)):
             dims = enumerate(declared_dims(value.type) or ())
             axes += [dim or f"{value.name}[{axis}]" for axis, dim in dims if not isinstance(dim, int)]
@@ -59,8 +61,17 @@ class Given:
     def names(self) -> set[str]:
         return {*self.inputs, *(name for sample in self.samples for name in sample.arrays)}
 
-    def renamed(self, tensors: Mapping[str, str], axes: Mapping[str, str]) -> "Given":
-        return Given(
+    def named_as_after(self, renames: Sequence[Renames], steps: int) -> "UserInputs":
+        """A name may be from before or after any rename, so follow them all, and undo those that are still to come."""
+        given = self
+        for renamed in renames:
+            given = given._renamed(renamed.tensors, renamed.axes)
+        for renamed in reversed(renames[steps:]):
+            given = given._renamed(*({new: old for old, new in by.items()} for by in (renamed.tensors, renamed.axes)))
+        return given
+
+    def _renamed(self, tensors: Mapping[str, str], axes: Mapping[str, str]) -> "UserInputs":
+        return UserInputs(
             {axes.get(name, name): sizes for name, sizes in self.axis_sizes.items()},
             {tensors.get(name, name): options for name, options in self.inputs.items()},
             [

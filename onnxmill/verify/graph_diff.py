@@ -9,7 +9,7 @@ import onnx
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.protos import bodies, declared_dims, first_output
 from onnxmill.verify.fingerprints import Digests, Fingerprints
-from onnxmill.verify.history import Culprit, Leg
+from onnxmill.verify.history import Attribution, Segment
 from onnxmill.verify.inlining import made_in_function
 from onnxmill.verify.scope import Scope
 
@@ -27,7 +27,7 @@ class Region:
     reads: list[str]
     source_reads: list[str]
     """What the source computes the same value from."""
-    culprit: Culprit | None
+    culprit: Attribution | None
 
     @property
     def is_approximate(self) -> bool:
@@ -43,12 +43,12 @@ class Region:
 
 
 @dataclass(eq=False)
-class Nest:
+class SubgraphDiff:
     """An If, Loop or Scan node that both graphs have, whose sub-graphs are compared in their turn."""
 
     node: onnx.NodeProto
     """The source's."""
-    inner: dict[str, "Changes"]
+    inner: dict[str, "GraphDiff"]
     wholes: list[Region] = field(default_factory=list)
     """The node as one region, for a loop that runs too long to be followed to its end."""
 
@@ -61,7 +61,7 @@ class Nest:
         return names + [name for region in self.wholes for name in region.needs]
 
 
-class Changes:
+class GraphDiff:
     """How a graph of the result differs from the source's. Values with one name are taken to be equal, and put to it.
 
     With `everything`, unchanged nodes count as regions too.
@@ -71,29 +71,29 @@ class Changes:
         self,
         source: Scope,
         result: Scope,
-        leg: Leg,
+        segment: Segment,
         digests: Digests,
         *,
         outputs: Sequence[tuple[str, str]] = (),
         everything: bool = False,
     ) -> None:
-        self.source, self.result, self.leg = source, result, leg
+        self.source, self.result, self.segment = source, result, segment
         self.paired = source.varying & result.varying
         self.regions: list[Region] = []
-        self.nests: list[Nest] = []
+        self.subgraphs: list[SubgraphDiff] = []
         self.altered_weights: list[str] = []
         self._digests, self._everything = digests, everything
         self._old, self._new = Fingerprints(source, digests), Fingerprints(result, digests)
-        self._claimed: set[tuple[str, str]] = set()
+        self._added: set[tuple[str, str]] = set()
         live = result.needed_for(result.outputs)
         self._live = {*result.inputs, *result.outputs, *(name for index in live for name in result.reads[index])}
         for name in sorted(source.varying & result.static & self._live):
-            self._claim(name, name)
+            self._add_region(name, name)
         for index in live:
             self._compare(result.nodes[index])
         for old, new in outputs:
             if self._old.value(old) != self._new.value(new):
-                self._claim(old, new)
+                self._add_region(old, new)
 
     @cached_property
     def redeclared(self) -> dict[str, None]:
@@ -106,10 +106,10 @@ class Changes:
             if kind != self.source.declared.get(name, unsaid)
         }
 
-    def within(self) -> Iterator["Changes"]:
+    def within(self) -> Iterator["GraphDiff"]:
         yield self
-        for nest in self.nests:
-            for inner in nest.inner.values():
+        for subgraph in self.subgraphs:
+            for inner in subgraph.inner.values():
                 yield from inner.within()
 
     def _compare(self, node: onnx.NodeProto) -> None:
@@ -117,7 +117,7 @@ class Changes:
             if name not in self.paired or name not in self._live:
                 continue
             if name not in self.source.producers:
-                self._claim(name, name)
+                self._add_region(name, name)
                 continue
             old = self.source.nodes[self.source.producers[name]]
             is_alike = self._old.operation(old) == self._new.operation(node) and old.output[place] == name
@@ -128,7 +128,7 @@ class Changes:
             if is_alike and not has_same_inputs and self._maker(node) is None:
                 self._compare_inputs(old, node)
             if self._everything or not is_alike or self._old.node(old) != self._new.node(node):
-                self._claim(name, name)
+                self._add_region(name, name)
 
     def _compare_inputs(self, old: onnx.NodeProto, new: onnx.NodeProto) -> None:
         """No step owns up to this node, so what it reads now was put forward as equal to what it read before."""
@@ -136,13 +136,13 @@ class Changes:
             if self._old.value(before) == self._new.value(after):
                 continue
             if before in self.source.varying and before not in self.result.producers and after in self.paired:
-                self._claim(before, after)
-            is_kept = before == after and after not in self.leg.culprits and not made_in_function(new)
+                self._add_region(before, after)
+            is_kept = before == after and after not in self.segment.makers and not made_in_function(new)
             if is_kept and _are_weights(self.source.constant(before), self.result.constant(after)):
                 self.altered_weights.append(after)
 
     def _compare_bodies(self, old: onnx.NodeProto, new: onnx.NodeProto, *, is_same_call: bool) -> None:
-        nest = Nest(old, {})
+        subgraph = SubgraphDiff(old, {})
         for attribute, old_body in bodies(old).items():
             new_body = bodies(new)[attribute]
             if [value.name for value in old_body.input] != [value.name for value in new_body.input]:
@@ -151,22 +151,22 @@ class Changes:
             source, result = self.source.enter(old_body, self.source.varying), self.result.enter(new_body, self.paired)
             source = replace(source, inputs=list(dict.fromkeys(source.inputs + result.inputs)))
             outputs = list(zip(source.outputs, result.outputs, strict=True)) if is_same_call else []
-            inner = Changes(source, result, self.leg, self._digests, outputs=outputs, everything=self._everything)
-            if inner.regions or inner.nests or inner.redeclared or inner.altered_weights:
-                nest.inner[attribute] = inner
+            inner = GraphDiff(source, result, self.segment, self._digests, outputs=outputs, everything=self._everything)
+            if inner.regions or inner.subgraphs or inner.redeclared or inner.altered_weights:
+                subgraph.inner[attribute] = inner
         names = [name for name in new.output if name in self.paired]
         if not is_same_call:
             for name in names:
-                self._claim(name, name)
-        elif new.op_type != "If" and any(c.regions for inner in nest.inner.values() for c in inner.within()):
-            is_exact = not any(r.is_approximate for c in nest.inner["body"].within() for r in c.regions)
-            nest.wholes = [self._region(name, name) for name in names if is_exact]
-        if nest.inner:
-            self.nests.append(nest)
+                self._add_region(name, name)
+        elif new.op_type != "If" and any(c.regions for inner in subgraph.inner.values() for c in inner.within()):
+            is_exact = not any(r.is_approximate for c in subgraph.inner["body"].within() for r in c.regions)
+            subgraph.wholes = [self._region(name, name) for name in names if is_exact]
+        if subgraph.inner:
+            self.subgraphs.append(subgraph)
 
-    def _claim(self, source_name: str, result_name: str) -> None:
-        if (source_name, result_name) not in self._claimed:
-            self._claimed.add((source_name, result_name))
+    def _add_region(self, source_name: str, result_name: str) -> None:
+        if (source_name, result_name) not in self._added:
+            self._added.add((source_name, result_name))
             self.regions.append(self._region(source_name, result_name))
 
     def _region(self, source_name: str, result_name: str) -> Region:
@@ -186,19 +186,19 @@ class Changes:
         index = scope.producers[name]
         return [*scope.needed_for(scope.reads[index], self.paired), index]
 
-    def _maker(self, node: onnx.NodeProto) -> Culprit | None:
-        return self.leg.culprits.get(made_in_function(node) or first_output(node))
+    def _maker(self, node: onnx.NodeProto) -> Attribution | None:
+        return self.segment.makers.get(made_in_function(node) or first_output(node))
 
-    def _likeliest(self, suspects: list[Culprit | None], name: str) -> Culprit | None:
+    def _likeliest(self, suspects: list[Attribution | None], name: str) -> Attribution | None:
         """Prefer a change that was approximate on purpose, then a user's rule, then any that has a name."""
-        known = [suspect for suspect in suspects if suspect is not None and suspect.step != "extract"]
-        fallback = self.leg.culprits.get(name) or self.leg.rewired.get(name) or self.leg.last_of("convert_opset")
+        known = [suspect for suspect in suspects if suspect is not None and suspect.claim.domain.cut is None]
+        fallback = self.segment.makers.get(name) or self.segment.rewired.get(name) or self.segment.last_to_edit("opset")
         return max(known, key=_suspicion, default=fallback)
 
 
-def _suspicion(culprit: Culprit) -> tuple[bool, ...]:
+def _suspicion(culprit: Attribution) -> tuple[bool, ...]:
     origin = culprit.origin or Origin("")
-    return origin.approximate, origin.by_user, culprit.step == "rewrite", culprit.origin is not None
+    return origin.approximate, origin.by_user, culprit.is_by_rule, culprit.origin is not None
 
 
 def _are_weights(old: onnx.TensorProto | None, new: onnx.TensorProto | None) -> bool:

@@ -1,48 +1,22 @@
-"""Changes nothing. Fails, listing all that a target device would reject."""
+"""Finds what a target device would reject."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import onnx
 import onnx_ir as ir
 
-from onnxmill.core.errors import RequirementNotMet, listing, suggest
-from onnxmill.core.report import StepReport
+from onnxmill.core.errors import listing, suggest
 from onnxmill.graph.walk import all_graphs, all_nodes, defined_values, describe_node, operator_name
-from onnxmill.pipeline.steps import Require
 from onnxmill.shapes.analysis import analyze
-from onnxmill.steps.contract import perform
+
+if TYPE_CHECKING:
+    from onnxmill.steps.require import Require
 
 
-class RequireReport(StepReport):
-    type: str = "require"
-
-
-def require(
-    model: ir.Model,
-    *,
-    static_shapes: bool = False,
-    domains: Sequence[str] | None = None,
-    allow_ops: Sequence[str] | None = None,
-    forbid_ops: Sequence[str] = (),
-) -> RequireReport:
-    """Raise `requirement_not_met` unless the model fits. An operator is `Conv` or `com.microsoft.FastGelu`."""
-    options = {"static_shapes": static_shapes, "domains": domains, "allow_ops": allow_ops, "forbid_ops": forbid_ops}
-    return perform(apply, model, Require.parse(options))
-
-
-def apply(model: ir.Model, options: Require) -> RequireReport:
-    problems = [*_operator_problems(model, options), *(_shape_problems(model) if options.static_shapes else ())]
-    if problems:
-        lines = "".join(f"\n- {problem}" for problem in problems)
-        raise RequirementNotMet(f"The model does not meet the requirements:{lines}", details={"problems": problems})
-    return RequireReport(changed=False, warnings=list(_misspellings(options)))
-
-
-def check(model: ir.Model, options: Require, report: RequireReport) -> None:
-    """The step is its own postcondition."""
-
-
-def _operator_problems(model: ir.Model, options: Require) -> Iterator[str]:
+def operator_problems(model: ir.Model, options: Require) -> Iterator[str]:
     by_operator: dict[tuple[str, str], list[ir.Node]] = {}
     for node in all_nodes(model):
         by_operator.setdefault((node.domain, node.op_type), []).append(node)
@@ -66,7 +40,7 @@ def _why_rejected(node: ir.Node, options: Require, *, is_call: bool) -> str | No
     return None
 
 
-def _shape_problems(model: ir.Model) -> Iterator[str]:
+def shape_problems(model: ir.Model) -> Iterator[str]:
     facts = analyze(model)
     inputs: list[str] = []
     inner: list[str] = []
@@ -81,7 +55,7 @@ def _shape_problems(model: ir.Model) -> Iterator[str]:
         yield f"{len(inner)} values have no static shape: {listing(inner, 5)}"
 
 
-def _misspellings(options: Require) -> Iterator[str]:
+def misspellings(options: Require) -> Iterator[str]:
     """A misspelt name in `forbid_ops` forbids nothing."""
     known = sorted({schema.name for schema in onnx.defs.get_all_schemas()})
     for name in options.forbid_ops:

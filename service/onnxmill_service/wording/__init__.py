@@ -1,1 +1,0 @@
-"""Reports in words, for the command line and the pages alike."""
