@@ -12,7 +12,10 @@ from onnxmill.client import transfers
 from onnxmill.client.connection import Connection, Model
 from onnxmill.client.local_files import LocalFile, describe, model_files, zoo_files
 from onnxmill.client.transfers import TransferProgress
+from onnxmill.core.errors import Error
+from onnxmill.core.schemas.pipelines import StepTypes
 from onnxmill.pipeline.document import PipelineLike, as_pipeline
+from onnxmill.steps.registry import accepting_remote_steps
 
 Location = str | os.PathLike[str]
 """A URI, or a path on this machine."""
@@ -48,7 +51,8 @@ class Submission:
         """Call this first: it checks the pipeline before a model is uploaded for nothing."""
         if isinstance(pipeline, str) and _SAVED_PIPELINE.fullmatch(pipeline) and not Path(pipeline).is_file():
             return pipeline
-        pipeline = as_pipeline(pipeline)
+        with accepting_remote_steps(self._step_types):
+            pipeline = as_pipeline(pipeline)
         document = pipeline.model_dump(mode="json", exclude_unset=True)
         for index, sample in enumerate(pipeline.verify.samples):
             if not _is_uri(sample):
@@ -67,6 +71,14 @@ class Submission:
     def send(self, answer: type[Model], route: str, **fields: object) -> Model:
         request, headers = given(**fields, **self._options), {"Idempotency-Key": quote(self._key)}
         return self._connection.ask(answer, "POST", route, json=request, headers=headers)
+
+    def _step_types(self) -> list[str]:
+        try:
+            return self._connection.ask(StepTypes, "GET", "steps").types
+        except Error as error:
+            if error.code != "not_found":
+                raise
+            return []  # a service from before plug-ins
 
     def _upload(self, files: Sequence[LocalFile]) -> str:
         return transfers.upload(self._connection, files, self._key, self._progress)

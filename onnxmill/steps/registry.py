@@ -97,7 +97,7 @@ def findings(report: StepReport) -> list[str]:
     """Say what a step found. Reports of the first release hold no findings, so theirs are worded here."""
     found = report.findings
     if not found and report.type in BUILT_IN:
-        step = step_class(report.type).model_construct()
+        step = step_class(report.type).model_construct(type=report.type)
         if report_class := get_type_hints(step.describe).get("report"):
             found = step.describe(report_class.model_validate(report.model_dump()))
     return found or ["changed the model" if report.changed else "nothing to change"]
@@ -121,7 +121,7 @@ def _read_step(fields: object) -> Step[Any]:
 @functools.cache
 def _reader(step_type: str) -> TypeAdapter[dict[str, Step[Any]]]:
     """The mapping puts the type into each error's place, as in `steps[2].convert_opset.opset`."""
-    return TypeAdapter(dict[str, step_class(step_type)])  # type: ignore[misc]
+    return TypeAdapter(dict[str, step_class(step_type)])  # type: ignore[misc, arg-type]
 
 
 class _ByType:
@@ -135,8 +135,8 @@ class _ByType:
         for step_type in step_types():
             with contextlib.suppress(PluginFailed):  # a pipeline that uses it is told why
                 classes.append(step_class(step_type))
-        union = Annotated[functools.reduce(operator.or_, classes), Field(discriminator="type")]  # type: ignore[valid-type]
-        return handler(TypeAdapter(union).core_schema)
+        union: Any = functools.reduce(operator.or_, classes)
+        return handler(TypeAdapter(Annotated[union, Field(discriminator="type")]).core_schema)
 
 
 AnyStep = Annotated[Step[Any], _ByType()]

@@ -13,10 +13,10 @@ import onnx_ir as ir
 from onnxmill.core.claims import Approximate, Claim, InputDomain, Renames
 from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.graph.origin import Origin, origin_of
+from onnxmill.graph.protos import Dims
 from onnxmill.graph.walk import defined_values, graphs_within
 from onnxmill.shapes.declared import declared_size
 from onnxmill.verify.inlining import name_in_function
-from onnxmill.verify.protos import Dims
 from onnxmill.verify.snapshot import Snapshot
 
 

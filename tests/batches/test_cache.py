@@ -7,7 +7,7 @@ from sqlalchemy import select, update
 
 from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.cache.keys import cache_key
-from onnxmill_service.provenance.records import tool_versions
+from onnxmill_service.provenance.records import own_versions
 from onnxmill_service.provenance.tables import provenance
 from tests.batches.support import TO_17, fill, fresh_model, new_destination, renaming
 from tests.support.deployments import unique
@@ -131,5 +131,5 @@ def test_a_verification_that_fell_short_for_lack_of_memory_is_not_reused(local):
 def test_other_tool_versions_give_another_key(monkeypatch):
     work = ("sha256:0", Pipeline.parse(TO_17), [], "model.onnx")
     key = cache_key(*work)
-    monkeypatch.setitem(tool_versions(), "onnxruntime", "0.1")
+    monkeypatch.setitem(own_versions(), "onnxruntime", "0.1")
     assert cache_key(*work) != key

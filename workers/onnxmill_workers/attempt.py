@@ -116,7 +116,7 @@ class Attempt:
             result_files=[files.graph, *files.weights],
             copied_files=[],
             report=report,
-            tools=tool_versions(),
+            tools=tool_versions(Pipeline.parse(pipeline)),
             cache_key=None if report.verification.short_of_memory else cache.key(source_files),
             same_bytes=files.digest == self.replayed.result_digest if self.replayed else None,
         )

@@ -16,3 +16,8 @@ class SavedPipeline(Answer):
     saved_by: str
     """The name of the key that saved this version."""
     saved_at: datetime
+
+
+class StepTypes(Answer):
+    types: list[str]
+    """The built-in types, and then those of the packages that the service has installed."""

@@ -19,6 +19,7 @@ V1_ROUTERS = (
     uploads.router,
     batches.router,
     pipelines.router,
+    pipelines.steps_router,
     lineage.router,
     triggers.router,
 )

@@ -1,4 +1,4 @@
-"""The routes under `/v1/pipelines`."""
+"""The routes under `/v1/pipelines`, and `/v1/steps`."""
 
 from typing import Annotated, Any
 
@@ -6,8 +6,9 @@ from fastapi import APIRouter, Body, Path, Query, Response
 from pydantic import BeforeValidator
 
 from onnxmill.core.schemas.base import Page
-from onnxmill.core.schemas.pipelines import SavedPipeline
+from onnxmill.core.schemas.pipelines import SavedPipeline, StepTypes
 from onnxmill.pipeline.document import Pipeline
+from onnxmill.steps.registry import step_types
 from onnxmill_service.api.dependencies import Reader, Submitter, TheService
 from onnxmill_service.api.problems import problems
 from onnxmill_service.jobs.queries import Paging
@@ -15,6 +16,7 @@ from onnxmill_service.pipelines import queries, saving
 from onnxmill_service.pipelines.schemas import NAME, REFERENCE
 
 router = APIRouter(prefix="/pipelines", tags=["Saved pipelines"])
+steps_router = APIRouter(tags=["Saved pipelines"])
 
 EXAMPLES: dict[str, Any] = {
     "edge": {
@@ -72,3 +74,9 @@ def list_pipeline_versions(
     """List a saved pipeline's versions, the newest first."""
     with service.database.read() as connection:
         return queries.list_versions(connection, name, paging)
+
+
+@steps_router.get("/steps")
+def list_step_types(_: Reader) -> StepTypes:
+    """List the types of step that a pipeline may have here."""
+    return StepTypes(types=step_types())

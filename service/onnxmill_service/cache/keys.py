@@ -23,7 +23,7 @@ def cache_key(source_digest: str, pipeline: Pipeline, samples: Sequence[ModelFil
         pipeline.model_dump(mode="json", exclude={"verify": {"samples"}}),
         [(PurePosixPath(sample.name).name, sample.sha256) for sample in samples],
         result_name if pipeline.save.weights_name else None,
-        tool_versions(),
+        tool_versions(pipeline),
         _plugin_versions(),
     ]
     return hashlib.sha256(json.dumps(work).encode()).hexdigest()

@@ -9,6 +9,8 @@ from sqlalchemy import Connection, insert, select
 
 from onnxmill.core.manifest import ModelFile
 from onnxmill.core.report import Report
+from onnxmill.pipeline.document import Pipeline
+from onnxmill.steps.registry import plugin_versions
 from onnxmill_service.jobs.tables import jobs
 from onnxmill_service.provenance.tables import provenance
 
@@ -43,8 +45,12 @@ class Record(BaseModel):
     statement: dict[str, Any] = {}
 
 
+def tool_versions(pipeline: Pipeline) -> dict[str, str]:
+    return own_versions() | plugin_versions(step.type for step in pipeline.steps)
+
+
 @cache
-def tool_versions() -> dict[str, str]:
+def own_versions() -> dict[str, str]:
     return {tool: version(tool) for tool in TOOLS}
 
 
