@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -101,3 +103,9 @@ def test_a_pipeline_survives_being_stored_as_json():
 def test_json_may_escape_a_character_as_two_halves():
     document = {"steps": [{"type": "extract", "outputs": ["\N{ROCKET}"]}]}
     assert Pipeline.from_text(json.dumps(document)) == Pipeline.parse(document)
+
+
+def test_reading_any_step_loads_no_engine():
+    program = "import sys, onnxmill; onnxmill.Pipeline.model_json_schema(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert "onnxmill.steps.simplify" in loaded and not {"numpy", "onnx", "onnx_ir", "onnxruntime"} & set(loaded)
