@@ -8,8 +8,7 @@ from typing import NamedTuple
 from onnxmill.client.errors import NoModels
 from onnxmill.core.errors import InvalidModel, LimitExceeded, SourceNotFound
 from onnxmill.core.manifest import ModelFile, SavedFiles
-from onnxmill.files.companions import is_companion, reaches_sub_folders
-from onnxmill.files.selection import is_selected
+from onnxmill.files.selection import is_companion, is_selected, reaches_sub_folders
 
 
 class LocalFile(NamedTuple):

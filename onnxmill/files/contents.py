@@ -1,7 +1,7 @@
 """Reads and compares the contents of tensors a piece at a time, since one may be larger than memory."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import onnx_ir as ir
 
@@ -45,7 +45,7 @@ def prefix_key(tensor: ir.TensorProtocol) -> tuple[object, ...]:
     """Return a key that equal tensors share, and that tells most others apart without reading them."""
     start = b""
     if isinstance(tensor, StoredTensor):
-        start = b"".join(tensor.file.chunks(tensor.span[0], min(tensor.nbytes, _PREFIX_BYTES)))
+        start = b"".join(tensor.file.chunks(tensor.span.offset, min(tensor.nbytes, _PREFIX_BYTES)))
     elif is_dense_numbers(tensor):
         start = tensor.tobytes()[:_PREFIX_BYTES]
     return tensor.dtype, tensor.shape.numpy(), hash(start)
@@ -65,3 +65,9 @@ def attribute_key(attribute: ir.Attr) -> tuple[object, ...]:
     else:
         said = repr(attribute.value)
     return attribute.name, attribute.type, said
+
+
+def computation_key(node: ir.Node) -> Hashable:
+    """Return a key that is equal for nodes which apply one operator to the same inputs. It ignores sub-graphs."""
+    attributes = frozenset(map(attribute_key, node.attributes.values()))
+    return node.op_identifier(), tuple(node.inputs), attributes, tuple(bool(value.name) for value in node.outputs)

@@ -1,19 +1,27 @@
-"""Loads a model, leaving its weights on disk."""
+"""Loads a model, leaving its weights on disk, and decides which files it may take them from."""
 
 import os
-from pathlib import Path
+import posixpath
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 import onnx
 import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidModel
-from onnxmill.files.locations import needed_bytes, open_data_file
-from onnxmill.files.reading import IN_GRAPH_FILE, read_proto
+from onnxmill.files.reading import IN_GRAPH_FILE, lookalike, read_proto
 from onnxmill.files.serde import from_proto
 from onnxmill.files.slots import tensor_slots
-from onnxmill.files.soundness import put_in_order
+from onnxmill.files.soundness import data_bytes, put_in_order
 from onnxmill.files.sparse import SparseTensor
 from onnxmill.files.stored import DataFile, StoredTensor
+from onnxmill.graph.protos import tensors
+
+
+class LoadedModel(NamedTuple):
+    model: ir.Model
+    size: int
+    """The bytes in all its files."""
 
 
 def load(path: str | os.PathLike[str]) -> ir.Model:
@@ -21,11 +29,10 @@ def load(path: str | os.PathLike[str]) -> ir.Model:
 
     Save it with `onnxmill.save`: other writers would leave it pointing into these files.
     """
-    return load_with_size(Path(path))[0]
+    return load_with_size(Path(path)).model
 
 
-def load_with_size(path: Path) -> tuple[ir.Model, int]:
-    """Return the model, and the bytes in all its files."""
+def load_with_size(path: Path) -> LoadedModel:
     proto = read_proto(path)
     files = {location: open_data_file(path, location, size) for location, size in needed_bytes(proto).items()}
     try:
@@ -35,7 +42,8 @@ def load_with_size(path: Path) -> tuple[ir.Model, int]:
     put_in_order(model)
     if files:
         _bind(model, files)
-    return model, path.stat().st_size + sum(file.size for file in files.values() if not file.is_graph_file)
+    weights_bytes = sum(file.size for file in files.values() if not file.is_graph_file)
+    return LoadedModel(model, path.stat().st_size + weights_bytes)
 
 
 def weights_files(path: str | os.PathLike[str]) -> list[str]:
@@ -67,3 +75,63 @@ def _first_cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     return f"nothing defines {error}" if isinstance(error, KeyError) else str(error).partition(". ")[0][:300]
+
+
+def needed_bytes(proto: onnx.ModelProto) -> dict[str, int]:
+    """Check every pointer to external data and put it in normal form. Returns the least size of each file."""
+    needed: dict[str, int] = {}
+    for tensor in tensors(proto):
+        if tensor.data_location != onnx.TensorProto.EXTERNAL:
+            continue
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location, length = _normal_location(entries.get("location", ""), tensor.name), data_bytes(tensor) or 0
+        offset, declared_length = entries.get("offset", "0"), entries.get("length", "0")
+        if not (_is_count(offset) and _is_count(declared_length)) or int(declared_length) not in (0, length):
+            raise InvalidModel(
+                f"The tensor {tensor.name!r} needs {length:,} bytes, but points at offset {offset!r} and length "
+                f"{declared_length!r} of {location!r}. Export the model again."
+            )
+        del tensor.external_data[:]
+        tensor.external_data.add(key="location", value=location)
+        tensor.external_data.add(key="offset", value=offset)
+        needed[location] = max(needed.get(location, 0), int(offset) + length)
+    return needed
+
+
+def _is_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 20
+
+
+def _normal_location(location: str, tensor_name: str) -> str:
+    if not location or "\0" in location:
+        raise InvalidModel(f"The tensor {tensor_name!r} is stored outside the model, but does not say in which file.")
+    as_windows_reads_it = PureWindowsPath(location)  # which takes both kinds of slash
+    normal = posixpath.normpath(as_windows_reads_it.as_posix())
+    if as_windows_reads_it.anchor or ".." in as_windows_reads_it.parts:
+        raise _outside(location, "it is absolute, or goes through '..'")
+    if normal.startswith("#") and normal != IN_GRAPH_FILE:
+        raise InvalidModel(f"The model was saved without the data of {tensor_name!r} ({location!r}). Save it again.")
+    return normal
+
+
+def open_data_file(graph_path: Path, location: str, least_size: int) -> DataFile:
+    real_graph = graph_path.resolve()
+    path = real_graph if location == IN_GRAPH_FILE else Path(os.path.realpath(graph_path.parent / location))
+    # In the Hugging Face cache, the graph and its weights are all links into one folder of blobs.
+    if not path.is_relative_to(graph_path.parent.resolve()) and path.parent != real_graph.parent:
+        raise _outside(location, "it is a link to another place")
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+        raise InvalidModel(
+            f"The weights file {location!r} is missing. It must lie beside {graph_path.name!r}, under that very name."
+        )
+    file = DataFile(graph_path.name if path == real_graph else location, path, is_graph_file=path == real_graph)
+    if file.size < least_size:
+        cause = lookalike(path) or "it is truncated, or belongs to another model. Copy or download it again."
+        raise InvalidModel(f"The weights file {file.name!r} has {file.size:,} bytes, not {least_size:,}: {cause}")
+    return file
+
+
+def _outside(location: str, why: str) -> InvalidModel:
+    return InvalidModel(
+        f"The weights path {location!r} leaves the model's folder: {why}. Save the weights beside the model."
+    )

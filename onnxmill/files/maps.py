@@ -6,18 +6,20 @@ To the engines, a map is an opaque type whose name spells it out.
 import onnx
 import onnx_ir as ir
 
+from onnxmill.graph.protos import innermost
+
 _DOMAIN = "onnxmill.map"
 
 
 def hide(proto: onnx.TypeProto) -> None:
     """Replace a map in the type by its stand-in."""
-    inner = _innermost(proto)
+    inner = innermost(proto)
     if inner.HasField("map_type"):
         inner.opaque_type.CopyFrom(onnx.TypeProto.Opaque(domain=_DOMAIN, name=inner.map_type.SerializeToString().hex()))
 
 
 def restore(proto: onnx.TypeProto) -> None:
-    inner = _innermost(proto)
+    inner = innermost(proto)
     if inner.opaque_type.domain == _DOMAIN:
         inner.map_type.ParseFromString(bytes.fromhex(inner.opaque_type.name))
 
@@ -30,9 +32,3 @@ def holds_map(value_type: ir.TypeProtocol | None) -> bool:
     while isinstance(value_type, ir.SequenceType | ir.OptionalType):
         value_type = value_type.elem_type
     return value_type is not None and is_map(value_type)
-
-
-def _innermost(proto: onnx.TypeProto) -> onnx.TypeProto:
-    while (kind := proto.WhichOneof("value")) in ("sequence_type", "optional_type"):
-        proto = getattr(proto, kind).elem_type
-    return proto

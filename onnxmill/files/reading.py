@@ -1,6 +1,7 @@
-"""Turns a model's file into a ModelProto that holds none of its large tensors."""
+"""Turns a model's file into a ModelProto that holds none of its large tensors, or says what else the file is."""
 
 import mmap
+import re
 import warnings
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
 from onnxmill.core.errors import InvalidModel, LimitExceeded, SourceNotFound
-from onnxmill.files.diagnosis import not_a_model
 from onnxmill.files.framing import Buffer, Splicer, Truncated, fields
 from onnxmill.files.soundness import TOO_DEEP, check_proto, data_bytes
 from onnxmill.files.stored import LARGE_TENSOR_BYTES
@@ -27,6 +27,21 @@ _FIELD_LIKE_RAW_DATA: dict[int, int] = {
     onnx.TensorProto.DOUBLE: onnx.TensorProto.DOUBLE_DATA_FIELD_NUMBER,
 }
 _DATA_FIELDS = {_RAW_DATA, *_FIELD_LIKE_RAW_DATA.values()}
+
+_EXPORT = "Export the model to ONNX first"
+_LOOKALIKES = [
+    (rb"(\xef\xbb\xbf)?version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull` to fetch the real file"),
+    (rb"(\.\./)*(\.git|/?annex)/", "a git-annex pointer", "Run `git annex get` to fetch the real file"),
+    (rb"(?i)\s*<(!doctype|html|\?xml)", "a web page or a server's error", "Download the file itself, by its raw link"),
+    (rb"PK\x03\x04", "a zip archive or a PyTorch checkpoint", "Unpack it, or export the model to ONNX"),
+    (rb"\x1f\x8b", "a gzip archive", "Unpack it first"),
+    (rb"\x80[\x02-\x05]", "a Python pickle", _EXPORT),
+    (rb"\x89HDF", "an HDF5 (Keras) file", _EXPORT),
+    (rb"GGUF", "a GGUF file", _EXPORT),
+    (rb"(?s).{4}TFL3", "a TensorFlow Lite model", _EXPORT),
+    (rb"(?s).{4}ORTM", "in onnxruntime's own .ort format", "Use the .onnx file that it was made from"),
+    (rb'(?s).{4}\0{4}\{"', "a safetensors file", _EXPORT),
+]
 
 
 def text_format_of(path: Path) -> str | None:
@@ -113,3 +128,15 @@ def _without_data(buffer: Buffer, start: int, end: int) -> bytes:
     if isinstance(buffer, mmap.mmap):
         buffer.madvise(mmap.MADV_DONTNEED)
     return tensor.SerializeToString()
+
+
+def lookalike(path: Path) -> str | None:
+    """Return what the file is and the way out, if its first bytes tell."""
+    with path.open("rb") as file:
+        head = file.read(64)
+    return next((f"it is {kind}. {remedy}." for magic, kind, remedy in _LOOKALIKES if re.match(magic, head)), None)
+
+
+def not_a_model(path: Path, symptom: str) -> InvalidModel:
+    cause = lookalike(path) or f"{symptom}. Check that it is the right file, and export, copy or download it again."
+    return InvalidModel(f"{path.name!r} is not an ONNX model: {cause}")

@@ -1,6 +1,6 @@
-"""Which of the files under a prefix are a batch's models. Importing this module loads no engine."""
+"""Which files are a batch's models, and which a job's `copy` names. Importing this module loads no engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 
@@ -22,3 +22,12 @@ def _matches(path: str, globs: Sequence[str]) -> bool:
         fnmatchcase(name, glob) or fnmatchcase(path, glob) or fnmatchcase(path, glob.replace("**/", ""))
         for glob in globs
     )
+
+
+def reaches_sub_folders(globs: Iterable[str]) -> bool:
+    return any("/" in glob for glob in globs)
+
+
+def is_companion(name: str, globs: Iterable[str]) -> bool:
+    """`name` is a path from the model's folder. A glob with no slash looks into no sub-folder."""
+    return any(fnmatchcase(name, glob) and ("/" in glob or "/" not in name) for glob in globs)

@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from onnxmill.files import maps, sparse
 from onnxmill.files.slots import substituted, tensor_slots
-from onnxmill.graph.protos import scopes, value_infos
+from onnxmill.graph.protos import all_scopes, value_infos
 from onnxmill.graph.walk import default_opset
 
 _FIRST_OPSET_WITH_SPARSE_TENSORS = 11
@@ -14,7 +14,7 @@ _FIRST_OPSET_WITH_SPARSE_TENSORS = 11
 def from_proto(proto: onnx.ModelProto) -> ir.Model:
     """Build the model. The proto becomes part of it, and must not be used again."""
     set_aside: list[sparse.SparseTensor] = []
-    for scope, _ in scopes(proto):
+    for scope in all_scopes(proto):
         sparse.hide(scope, set_aside)
         for info in value_infos(scope):
             maps.hide(info.type)
@@ -41,7 +41,7 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
     ]
     with substituted(stand_ins):
         proto = ir.serde.serialize_model(model)
-    for scope, _ in scopes(proto):
+    for scope in all_scopes(proto):
         if set_aside:
             sparse.restore(scope, set_aside)
         for info in value_infos(scope):

@@ -13,7 +13,7 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError, Message
 
 from onnxmill.core.errors import InvalidModel, LimitExceeded
-from onnxmill.graph.protos import attributes, scopes, tensors
+from onnxmill.graph.protos import all_scopes, attributes, scopes, tensors
 from onnxmill.graph.walk import describe_node, graphs_within, subgraphs
 
 MAX_GRAPH_NESTING = 24
@@ -44,13 +44,13 @@ def check_proto(proto: onnx.ModelProto, file_name: str) -> None:
         raise InvalidModel(f"{file_name!r} holds a training graph, which steps cannot keep. Export it for inference.")
     _check_text(proto, file_name)
     nodes = 0
-    for scope, depth in scopes(proto):
+    for scope, depth in scopes(*proto.functions, proto.graph):
         nodes += len(scope.node)
         if depth > MAX_GRAPH_NESTING:
             raise LimitExceeded(TOO_DEEP)
         if nodes > MAX_NODES:
             raise LimitExceeded(f"The model has more than the limit of {MAX_NODES:,} nodes.")
-    for scope, _ in scopes(proto):
+    for scope in all_scopes(proto):
         for attribute in attributes(scope):
             _check_attribute(attribute)
     for tensor in tensors(proto):

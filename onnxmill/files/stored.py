@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -20,6 +20,11 @@ LARGE_TENSOR_BYTES = 4096
 _CHUNK_BYTES = 2**20
 
 
+class Span(NamedTuple):
+    offset: int
+    length: int
+
+
 class DataFile:
     """A file that holds tensors: a weights file, or the graph file itself."""
 
@@ -27,8 +32,8 @@ class DataFile:
         self.name = name
         self.path = path
         self.is_graph_file = is_graph_file
-        self.spans: set[tuple[int, int]] = set()
-        """The offset and length of each tensor that the model had here when it was loaded."""
+        self.spans: set[Span] = set()
+        """Where the model had tensors here when it was loaded."""
         self._status = path.stat()
         self._held: int | None = None
 
@@ -85,7 +90,7 @@ class StoredTensor(ir.ExternalTensor):
             base_dir=str(base_dir),
         )
         self.file = file
-        self.span = (declared.offset or 0, declared.nbytes)
+        self.span = Span(declared.offset or 0, declared.nbytes)
 
     def chunks(self) -> Iterator[bytes]:
         return self.file.chunks(*self.span)

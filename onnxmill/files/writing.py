@@ -1,4 +1,4 @@
-"""Streams a model into a scratch folder, hashing each file on the way."""
+"""Decides where a model's tensors go, and streams it into a scratch folder, hashing each file on the way."""
 
 import contextlib
 import errno
@@ -6,7 +6,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,11 +17,11 @@ from onnxmill.core.errors import InvalidPipeline, LimitExceeded, WriteFailed
 from onnxmill.core.manifest import ModelFile, SavedFiles
 from onnxmill.core.options import SaveOptions
 from onnxmill.files.framing import Splicer, field_header
-from onnxmill.files.layout import StoragePlan, WeightsPlan, plan_layout
 from onnxmill.files.reading import MAX_GRAPH_FILE_BYTES, text_format_of
 from onnxmill.files.serde import to_proto
-from onnxmill.files.slots import Slot, reference, substituted
-from onnxmill.files.stored import StoredTensor
+from onnxmill.files.slots import Slot, reference, substituted, tensor_slots
+from onnxmill.files.sparse import SparseTensor
+from onnxmill.files.stored import LARGE_TENSOR_BYTES, DataFile, StoredTensor
 
 _TO_SPLICE = "#splice/"
 _PAGE_BYTES = 4096
@@ -29,6 +29,60 @@ _PAGE_ALIGNED_FROM_BYTES = 2**16  # runtimes map large tensors straight from the
 _SMALL_ALIGNMENT_BYTES = 64
 
 References = list[tuple[Slot, ir.TensorProtocol]]
+
+
+@dataclass
+class WeightsPlan:
+    """One weights file of the result."""
+
+    slots: list[Slot]
+    unchanged: DataFile | None = None
+    """The source's file, if it can be passed on as it is."""
+
+    @property
+    def size(self) -> int:
+        return self.unchanged.size if self.unchanged else sum(slot.tensor.nbytes for slot in self.slots)
+
+
+@dataclass
+class StoragePlan:
+    """Small tensors are in neither list: they are simply part of the graph."""
+
+    inline: list[Slot] = field(default_factory=list)
+    weights: list[WeightsPlan] = field(default_factory=list)
+
+
+def plan_layout(model: ir.Model, options: SaveOptions) -> StoragePlan:
+    slots = [slot for slot in tensor_slots(model) if _is_bulk(slot.tensor)]
+    if options.weights == "inline" or (options.weights == "keep" and not any(map(_was_external, slots))):
+        return StoragePlan(inline=slots)
+    layout = StoragePlan()
+    by_source: dict[DataFile | None, list[Slot]] = {}
+    for slot in slots:
+        was_inline = isinstance(slot.tensor, StoredTensor) and slot.tensor.file.is_graph_file
+        if not slot.is_weight or (was_inline and options.weights == "keep"):
+            layout.inline.append(slot)
+        else:
+            source = slot.tensor.file if isinstance(slot.tensor, StoredTensor) and not was_inline else None
+            by_source.setdefault(source, []).append(slot)
+    if options.weights_name and len(by_source) > 1:
+        by_source = {None: [slot for group in by_source.values() for slot in group]}
+    for source, group in by_source.items():
+        spans = {slot.tensor.span for slot in group if isinstance(slot.tensor, StoredTensor)}
+        layout.weights.append(WeightsPlan(group, source if source and spans == source.spans else None))
+    return layout
+
+
+def _is_bulk(tensor: ir.TensorProtocol) -> bool:
+    if isinstance(tensor, SparseTensor) or tensor.dtype is ir.DataType.STRING:
+        return False
+    return isinstance(tensor, ir.ExternalTensor) or tensor.nbytes >= LARGE_TENSOR_BYTES
+
+
+def _was_external(slot: Slot) -> bool:
+    if isinstance(slot.tensor, StoredTensor):
+        return not slot.tensor.file.is_graph_file
+    return isinstance(slot.tensor, ir.ExternalTensor)
 
 
 class _HashingWriter:
@@ -103,7 +157,7 @@ def _write_weights(
     plan: WeightsPlan, graph_path: Path, options: SaveOptions, known_sha256: Mapping[str, str], references: References
 ) -> ModelFile:
     partial = graph_path.with_name(f"{graph_path.name}.weights")
-    offsets = [slot.tensor.span[0] for slot in plan.slots if isinstance(slot.tensor, StoredTensor)]
+    offsets = [slot.tensor.span.offset for slot in plan.slots if isinstance(slot.tensor, StoredTensor)]
     if plan.unchanged and plan.unchanged.name in known_sha256:
         os.link(plan.unchanged.path, partial)
         sha256, size = known_sha256[plan.unchanged.name], plan.unchanged.size

@@ -1,4 +1,4 @@
-"""The names by which users know element types: NumPy's, such as `float32`."""
+"""The names of types: NumPy's, such as `float32`, by which users know them, and those in onnx's schemas."""
 
 import onnx_ir as ir
 
@@ -16,3 +16,16 @@ DTYPES_BY_NAME = {
     for name in (dtype_name(dtype), dtype.name.lower())
 }
 """ONNX's own `float` and `double` are accepted too."""
+
+
+def type_string(value_type: ir.TypeProtocol) -> str:
+    """Spell a type as the schemas do."""
+    if isinstance(value_type, ir.SequenceType):
+        return f"seq({type_string(value_type.elem_type)})"
+    if isinstance(value_type, ir.OptionalType):
+        return f"optional({type_string(value_type.elem_type)})"
+    return tensor_string(value_type.dtype) if isinstance(value_type, ir.TensorType) else str(value_type)
+
+
+def tensor_string(dtype: ir.DataType) -> str:
+    return f"tensor({dtype.name.lower()})"

@@ -8,6 +8,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+from onnxmill.graph.internals import has_meta
 from onnxmill.graph.names import Names
 from onnxmill.graph.origin import Origin, mark, origin_of
 from onnxmill.graph.pruning import remove_unused
@@ -135,7 +136,7 @@ class Builder:
         new.name, new.type, new.shape, new.doc_string = old.name, old.type, old.shape, old.doc_string
         if old.metadata_props:
             new.metadata_props.update(old.metadata_props)
-        if old._metadata:  # quantization annotations live here; reading `meta` would make an empty store
+        if has_meta(old):  # quantization annotations live here
             new.meta.update(old.meta)
         if (producer := new.producer()) is not None:
             producer.doc_string = self.anchor.doc_string

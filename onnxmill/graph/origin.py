@@ -1,4 +1,4 @@
-"""Remembers what made or changed a node, so that a failed verification can name the culprit.
+"""Remembers what made or changed a node, so that a failed verification can be traced to it.
 
 The mark lives in `Node.meta`, which is never saved.
 """
@@ -6,6 +6,8 @@ The mark lives in `Node.meta`, which is never saved.
 from dataclasses import dataclass, replace
 
 import onnx_ir as ir
+
+from onnxmill.graph.internals import has_meta
 
 _KEY = "onnxmill.origin"
 
@@ -31,6 +33,4 @@ def mark(node: ir.Node, origin: Origin) -> None:
 
 
 def origin_of(node: ir.Node) -> Origin | None:
-    # Reading `meta` would give each node that has none a store of its own, and most have none.
-    origin: Origin | None = None if node._metadata is None else node.meta.get(_KEY)
-    return origin
+    return node.meta.get(_KEY) if has_meta(node) else None

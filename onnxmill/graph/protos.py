@@ -10,9 +10,9 @@ Dims = list[int | str | None]
 Scope = onnx.GraphProto | onnx.FunctionProto
 
 
-def scopes(model: onnx.ModelProto) -> Iterator[tuple[Scope, int]]:
-    """Yield every graph and function, with the number of graphs around it."""
-    pending: list[tuple[Scope, int]] = [(scope, 0) for scope in (*model.functions, model.graph)]  # type: ignore[misc]
+def scopes(*roots: Scope) -> Iterator[tuple[Scope, int]]:
+    """Yield the roots, the last first, and every graph in them, each with the number of graphs around it."""
+    pending = [(root, 0) for root in roots]
     while pending:
         scope, depth = pending.pop()
         yield scope, depth
@@ -20,6 +20,15 @@ def scopes(model: onnx.ModelProto) -> Iterator[tuple[Scope, int]]:
             if attribute.HasField("g"):
                 pending.append((attribute.g, depth + 1))
             pending += [(graph, depth + 1) for graph in attribute.graphs]
+
+
+def all_scopes(model: onnx.ModelProto) -> Iterator[Scope]:
+    return (scope for scope, _ in scopes(*model.functions, model.graph))
+
+
+def graphs_within(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    """Return the graph, then every graph nested in it."""
+    return [scope for scope, _ in scopes(graph) if isinstance(scope, onnx.GraphProto)]
 
 
 def attributes(scope: Scope) -> Iterator[onnx.AttributeProto]:
@@ -37,7 +46,7 @@ def value_infos(scope: Scope) -> Iterator[onnx.ValueInfoProto]:
 
 def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Yield every dense tensor, and the two that make up each sparse one."""
-    for scope, _ in scopes(model):
+    for scope in all_scopes(model):
         sparse: list[onnx.SparseTensorProto] = []
         if isinstance(scope, onnx.GraphProto):
             yield from scope.initializer
@@ -62,10 +71,6 @@ def nodes_within(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
         yield node
         for body in bodies(node).values():
             yield from nodes_within(body.node)
-
-
-def graphs_within(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
-    return [graph, *(body for node in nodes_within(graph.node) for body in bodies(node).values())]
 
 
 def stored_names(graph: onnx.GraphProto) -> list[str]:
@@ -122,13 +127,15 @@ def rename_graph(graph: onnx.GraphProto, new_name: Callable[[str], str]) -> None
     rename_nodes(graph.node, new_name)
 
 
+def innermost(kind: onnx.TypeProto) -> onnx.TypeProto:
+    """Return the type itself, or that of the items of a sequence or an optional."""
+    while (field := kind.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        kind = getattr(kind, field).elem_type
+    return kind
+
+
 def tensor_type(kind: onnx.TypeProto) -> onnx.TypeProto.Tensor:
-    """Return the type of the tensor itself, or of those in a sequence or an optional."""
-    if kind.HasField("sequence_type"):
-        return tensor_type(kind.sequence_type.elem_type)
-    if kind.HasField("optional_type"):
-        return tensor_type(kind.optional_type.elem_type)
-    return kind.tensor_type
+    return innermost(kind).tensor_type
 
 
 def declared_dims(kind: onnx.TypeProto) -> Dims | None:

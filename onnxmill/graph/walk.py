@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
+from onnxmill.graph.internals import use_count
+
 _GRAPH, _GRAPHS = ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS
 
 
@@ -64,8 +66,7 @@ def required_inputs(graph: ir.Graph) -> list[ir.Value]:
 
 
 def is_used(value: ir.Value) -> bool:
-    # `uses()` copies them all, which is quadratic for a constant that thousands of nodes let go one by one.
-    return bool(value._uses) or value.is_graph_output()
+    return use_count(value) > 0 or value.is_graph_output()
 
 
 def default_opset(owner: ir.Model | ir.Function) -> int | None:

@@ -11,9 +11,7 @@ import onnx_ir as ir
 from onnxmill.graph.origin import mark
 from onnxmill.graph.schemas import Schema, is_standard
 from onnxmill.graph.walk import captured_values, default_opset, defined_values, subgraphs
-from onnxmill.opsets.building import DIALECT, Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
+from onnxmill.opsets.adapter_api import DIALECT, NodeView, Ops, Refusal
 
 Values = Sequence[ir.Value | None]
 

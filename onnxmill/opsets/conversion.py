@@ -10,7 +10,8 @@ import onnx_ir as ir
 from onnxmill.core.errors import UnsupportedConversion
 from onnxmill.files.soundness import put_in_order
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
-from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between, type_string
+from onnxmill.graph.dtypes import type_string
+from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
 from onnxmill.graph.walk import default_opset
 from onnxmill.opsets.converter import Blocker, Converter, Treatment
 from onnxmill.opsets.element_types import doubtful_values, present_types
@@ -78,7 +79,7 @@ def _needs_only_labels(model: ir.Model, opsets: Mapping[ir.Node, int], target: i
         if any(adapter_for(node.op_type, version, going_up=target > source) for version in steps):
             return False
         before, after = schema_at(node.op_type, source), schema_at(node.op_type, target)
-        if after.onnx.deprecated or len(node.inputs) < after.onnx.min_input:
+        if after.deprecated or len(node.inputs) < after.input_counts.start:
             return False
         doubtful = set(doubtful_values(node, before, after, present)) if before.version != after.version else ()
         for parameter, value in after.parameters(node) if doubtful else ():

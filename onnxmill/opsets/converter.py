@@ -4,30 +4,31 @@ Nodes are visited last first. So an adapter sees its inputs as the shape engine 
 fed what has become an attribute is gone before its turn comes.
 """
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import onnx_ir as ir
 
+from onnxmill.files.contents import computation_key
 from onnxmill.graph.editor import Builder, Editor
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
-from onnxmill.graph.walk import all_nodes, default_opset, describe_node, graphs_within, is_used, subgraphs
+from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, describe_node, graphs_within, is_used, subgraphs
 from onnxmill.opsets import bodies
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import Adapter, Crossing, NodeView, Ops, Refusal
+from onnxmill.opsets.adapters import all_adapters
 from onnxmill.opsets.element_types import doubtful_values, fit_types, present_types
-from onnxmill.opsets.functions import sometimes_absent_inputs
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Adapter, all_adapters
 from onnxmill.opsets.reviewed import adapter_for
-from onnxmill.opsets.sharing import merge_duplicates
 from onnxmill.opsets.tracking import ValueTracker
+from onnxmill.runtimes.evaluation import is_random
 
 Treatment = Literal["relabelled", "adapted", "rebuilt"]
+
+_UNCOMPARED = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS, ir.AttributeType.TENSOR, ir.AttributeType.TENSORS)
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Converter:
         self._tracker = ValueTracker(model)
         self._editor = Editor(model)
         self._users_nodes = set(all_nodes(model))
-        self._sometimes_absent = sometimes_absent_inputs(model)
+        self._sometimes_absent = _sometimes_absent_inputs(model)
         self._function: ir.Function | None = None
         self._current = ""
         self._edits = 0
@@ -72,7 +73,7 @@ class Converter:
         self.blockers.reverse()
         self.warnings.reverse()
         if not self.blockers:
-            merge_duplicates(self._model, keep=source_names)
+            _merge_duplicates(self._model, keep=source_names)
 
     def _visit_all(self, nodes: Iterable[ir.Node]) -> set[str]:
         """Convert the nodes, and return the operators that they became."""
@@ -145,15 +146,15 @@ class Converter:
     def _settle(self, node: ir.Node, source: int, *, is_changed: bool) -> list[ir.Node]:
         """Check a node that has crossed all its steps against the target's schema."""
         schema, target = schema_at(node.op_type, self._target), self._target
-        if schema.onnx.deprecated:
+        if schema.deprecated:
             adapters, key = all_adapters(), (node.op_type, schema.version)
-            successor = adapters.get((*key, "up")) or adapters[(*key, "down")]
+            successor = adapters.get(Crossing(*key, "up")) or adapters[Crossing(*key, "down")]
             return self._apply(successor, node, target, target, f"adapter for the deprecated {node.op_type}")
         if not is_changed:
             return []
         if unknown := [name for name in node.attributes if name not in schema.defaults]:
             raise Refusal(f"{node.op_type} has no attribute {unknown[0]!r} at opset {target}")
-        if not schema.onnx.min_input <= len(node.inputs) <= schema.onnx.max_input:
+        if len(node.inputs) not in schema.input_counts:
             raise Refusal(f"{node.op_type} does not take {len(node.inputs)} inputs at opset {target}")
         doubtful = doubtful_values(node, schema_at(node.op_type, source), schema, self._present_types)
         if untyped := next((value for value in doubtful if self._tracker.type(value) is None), None):
@@ -205,3 +206,36 @@ class Converter:
 
     def _warn(self, remark: str) -> None:
         self.warnings.append(f"The {self._current}: {remark}.")
+
+
+def _sometimes_absent_inputs(model: ir.Model) -> set[ir.Value]:
+    """Return the functions' inputs that a call leaves out, or fills with such an input of its own function."""
+    passed = [
+        (formal, actual)
+        for call in (all_nodes(model) if model.functions else ())
+        if (function := model.functions.get(call.op_identifier())) is not None
+        for formal, actual in zip(function.inputs, itertools.chain(call.inputs, itertools.repeat(None)), strict=False)
+    ]
+    absent: set[ir.Value] = set()
+    while more := {formal for formal, actual in passed if actual is None or actual in absent} - absent:
+        absent |= more
+    return absent
+
+
+def _merge_duplicates(model: ir.Model, keep: Collection[str | None]) -> None:
+    """Remove each node that repeats an earlier one of its graph, unless it makes a value that is named in `keep`.
+
+    Several adapters may build the same nodes, such as the causal mask of each attention layer.
+    """
+    for graph in list(all_graphs(model)):
+        first: dict[Hashable, ir.Node] = {}
+        for node in graph:
+            if not _is_comparable(node) or (earlier := first.setdefault(computation_key(node), node)) is node:
+                continue
+            if not any(value.name in keep or value.is_graph_output() for value in node.outputs):
+                ir.convenience.replace_all_uses_with(node.outputs, earlier.outputs)
+                remove_unused(node.outputs)
+
+
+def _is_comparable(node: ir.Node) -> bool:
+    return not (node.domain or is_random(node) or any(each.type in _UNCOMPARED for each in node.attributes.values()))

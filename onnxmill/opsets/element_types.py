@@ -6,13 +6,10 @@ from collections.abc import Iterator, Sequence
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.graph.dtypes import dtype_name
-from onnxmill.graph.schemas import Schema, tensor_string, type_string
+from onnxmill.graph.dtypes import dtype_name, tensor_string, type_string
+from onnxmill.graph.schemas import Schema
 from onnxmill.graph.walk import all_graphs, all_nodes, defined_values
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement
 
 # Each holds every value of its key. onnxruntime has more kernels for the earlier ones.
 _SMALL_INTEGER_HOMES = (DataType.INT32, DataType.INT64, DataType.FLOAT)

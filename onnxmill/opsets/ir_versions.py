@@ -1,5 +1,7 @@
 """Finds the lowest IR version that can hold a model, so that a runtime as old as its opset loads it."""
 
+from typing import NamedTuple
+
 import onnx
 import onnx_ir as ir
 from onnx_ir import DataType
@@ -23,8 +25,13 @@ _LAST_TYPES = {
 }
 
 
-def lowest_ir_version(model: ir.Model) -> tuple[int, str]:
-    """Return the version, and what in the model calls for it."""
+class IrRequirement(NamedTuple):
+    version: int
+    cause: str
+    """What in the model calls for it."""
+
+
+def lowest_ir_version(model: ir.Model) -> IrRequirement:
     needs = {3: "any model"}
     for dtype in sorted(present_types(model)):
         version = next((version for last, version in _LAST_TYPES.items() if dtype <= last), onnx.IR_VERSION)
@@ -34,7 +41,7 @@ def lowest_ir_version(model: ir.Model) -> tuple[int, str]:
     for domain, opset in model.opset_imports.items():
         if domain in used and (first := _first_ir_version(domain or "ai.onnx", opset)) is not None:
             needs[first] = f"opset {opset} of {domain or 'ai.onnx'}"
-    return max(needs.items())
+    return IrRequirement(*max(needs.items()))
 
 
 def _first_ir_version(domain: str, opset: int) -> int | None:

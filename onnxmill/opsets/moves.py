@@ -5,9 +5,8 @@ from typing import Any
 import onnx_ir as ir
 from onnx_ir import AttributeType, DataType
 
-from onnxmill.opsets.building import END, Operand, Ops
-from onnxmill.opsets.functions import is_always_supplied
-from onnxmill.opsets.node_view import NodeView
+from onnxmill.graph.walk import all_nodes
+from onnxmill.opsets.adapter_api import END, NodeView, Operand, Ops
 
 _FIRST_OPSET_WITH_LITERAL_CONSTANTS = 12
 _LITERALS = {AttributeType.INT: "value_int", AttributeType.INTS: "value_ints", AttributeType.FLOAT: "value_float"}
@@ -27,7 +26,7 @@ def _can_refer(node: NodeView, op: Ops, reference: ir.Attr) -> bool:
     """A Constant has no default, so every call must supply the attribute."""
     if node.target < _FIRST_OPSET_WITH_LITERAL_CONSTANTS or reference.type not in _LITERALS:
         return False
-    return is_always_supplied(op.builder.editor.model, node.ir, reference.ref_attr_name or "")
+    return _is_always_supplied(op.builder.editor.model, node.ir, reference.ref_attr_name or "")
 
 
 def attribute_to_input(node: NodeView, op: Ops, name: str, index: int, dtype: DataType = DataType.INT64) -> None:
@@ -98,3 +97,17 @@ def at_least_float32(op: Ops, value: ir.Value) -> ir.Value:
 
 def reverse(op: Ops, data: ir.Value, axis: int) -> ir.Value:
     return op.Slice(data, [-1], [-END], [axis], [-1])
+
+
+def _is_always_supplied(model: ir.Model, node: ir.Node, name: str) -> bool:
+    """Say whether the function that holds `node` has a value for its attribute `name` at every call."""
+    function = next(each for each in model.functions.values() if node in each.all_nodes())
+    if name in function.attributes and function.attributes[name].value is not None:
+        return True
+    calls = [call for call in all_nodes(model) if call.op_identifier() == function.identifier()]
+    given = [(call, call.attributes.get(name)) for call in calls]
+    return all(
+        attribute is not None
+        and (not attribute.ref_attr_name or _is_always_supplied(model, call, attribute.ref_attr_name))
+        for call, attribute in given
+    )

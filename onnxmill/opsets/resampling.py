@@ -9,9 +9,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal
 
 
 class _ResizedAxis(NamedTuple):

@@ -3,10 +3,8 @@
 import onnx_ir as ir
 
 from onnxmill.graph.schemas import versions
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Adapter, all_adapters
+from onnxmill.opsets.adapter_api import Adapter, Crossing, NodeView, Ops, Refusal
+from onnxmill.opsets.adapters import all_adapters
 
 # Each of these changes only prose, or the types allowed, which the converter checks for every node.
 _HARMLESS = {
@@ -72,7 +70,7 @@ def is_reviewed(op_type: str, version: int) -> bool:
 
 def adapter_for(op_type: str, version: int, *, going_up: bool) -> Adapter | None:
     """Return what takes a node across this version of its operator, or None if the node may stay as it is."""
-    if (adapter := all_adapters().get((op_type, version, "up" if going_up else "down"))) is not None:
+    if (adapter := all_adapters().get(Crossing(op_type, version, "up" if going_up else "down"))) is not None:
         return adapter
     if version == versions()[op_type][0]:
         return _fold_or_refuse

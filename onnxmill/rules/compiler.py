@@ -3,19 +3,22 @@
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from onnxmill.graph.origin import Origin
+from onnxmill.graph.schemas import Operator
 from onnxmill.rules.reading.allow_list import ExpressionReader
 from onnxmill.rules.reading.pattern_reader import PatternReader
 from onnxmill.rules.reading.patterns import Outputs, Pattern, root_operators
-from onnxmill.rules.reading.syntax import RuleText
-from onnxmill.rules.schemas import Operator
-from onnxmill.rules.spec import Rule
+from onnxmill.rules.syntax import RuleText
+
+if TYPE_CHECKING:  # a Rule validates itself by compiling
+    from onnxmill.rules.spec import Rule
 
 
 @dataclass(frozen=True, eq=False)
 class CompiledRule:
-    spec: Rule
+    spec: "Rule"
     pack: str | None
     origin: Origin
     pattern: Pattern | Outputs
@@ -32,7 +35,7 @@ class CompiledRule:
         return self.spec.name
 
 
-def compile_rule(spec: Rule, pack: str | None = None) -> CompiledRule:
+def compile_rule(spec: "Rule", pack: str | None = None) -> CompiledRule:
     """Raise `invalid_pipeline` or `limit_exceeded`, with the place and a hint, unless the rule is well formed."""
     patterns = PatternReader(RuleText(spec.name, "match", spec.match))
     pattern = patterns.read()

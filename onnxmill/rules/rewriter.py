@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import onnx_ir as ir
@@ -11,20 +12,25 @@ import onnx_ir as ir
 from onnxmill.core.errors import Error
 from onnxmill.graph.editor import Editor
 from onnxmill.graph.walk import describe_node
-from onnxmill.rules.attempt import Firing, attempt
 from onnxmill.rules.budget import RuleBudget
+from onnxmill.rules.building.replacing import replace_match
 from onnxmill.rules.compiler import CompiledRule
-from onnxmill.rules.evaluating.context import Context
-from onnxmill.rules.evaluating.inference import LazyAnalysis
-from onnxmill.rules.matching.matcher import Miss
-from onnxmill.rules.outcome import NearMiss, RuleOutcome
+from onnxmill.rules.evaluating.context import Context, LazyAnalysis
+from onnxmill.rules.evaluating.interpreter import Interpreter
+from onnxmill.rules.evaluating.values import Undecided
+from onnxmill.rules.matching.matcher import Matcher, Miss, Reason
+from onnxmill.rules.matching.sequences import unchained
 from onnxmill.rules.reading.patterns import depth_of
+from onnxmill.rules.spec import NearMiss, RuleOutcome
 from onnxmill.rules.termination import TerminationGuard
 from onnxmill.rules.worklist import Worklist, in_order
 from onnxmill.shapes.analysis import Analysis
 
 MOST_MATCHES_LISTED = 20
 MOST_MISSES_LISTED = 5
+
+# How far a match got after its pattern fitted.
+_CONDITION, _SHARED, _REPLACEMENT = 1, 2, 3
 
 
 def apply_rules(rules: Sequence[CompiledRule], facts: Analysis | None, editor: Editor) -> list[RuleOutcome]:
@@ -37,6 +43,15 @@ def apply_rules(rules: Sequence[CompiledRule], facts: Analysis | None, editor: E
     with np.errstate(all="ignore"):  # a rule's arithmetic gives infinities, as the model's own would
         rewriter.run()
         return [rewriter.stats[rule].outcome(rule) for rule in rules]
+
+
+@dataclass(slots=True)
+class Firing:
+    matched: list[ir.Node]
+    """The root comes first."""
+    readers: Sequence[ir.Node]
+    """The nodes that read what was replaced."""
+    made: list[ir.Node]
 
 
 @dataclass
@@ -108,7 +123,7 @@ class _Rewriter:
             return False
         context.counted_uses = False
         try:
-            result = attempt(context, self._editor, self._guard, rule, root)
+            result = _attempt(context, self._editor, self._guard, rule, root)
         except Error as error:
             message = f"Rule {rule.name!r}, at {describe_node(root)}: {error.message}"
             raise type(error)(message, details={"rule": rule.name}) from None
@@ -122,3 +137,54 @@ class _Rewriter:
         elif context.counted_uses:
             self._worklist.wait(root)
         return isinstance(result, Firing)
+
+
+def _attempt(
+    context: Context, editor: Editor, guard: TerminationGuard, rule: CompiledRule, root: ir.Node
+) -> Firing | Miss | None:
+    """Fire the rule at its first fitting match; or else return the nearest miss, if any."""
+    context.budget.start_attempt()
+    try:
+        return _search(context, editor, guard, rule, root)
+    except Error as error:
+        if rule.pack is None:
+            raise
+        # The user cannot mend a built-in rule, and the model is right without it.
+        return Miss((_REPLACEMENT,), root, partial(str, error.message))
+
+
+def _search(
+    context: Context, editor: Editor, guard: TerminationGuard, rule: CompiledRule, root: ir.Node
+) -> Firing | Miss | None:
+    matcher = Matcher(context)
+    for state in matcher.matches(rule.pattern, root):
+        context.budget.spend_steps(state.node_count + len(rule.names))
+        matched = list(dict.fromkeys(unchained(state.nodes)))
+        if guard.is_own_result(rule, matched):
+            matcher.nearest = None
+            continue
+        bound = dict.fromkeys(rule.names) | state.bound
+        if rule.condition and (objection := Interpreter(context, bound, rule.definitions).objection(rule.condition)):
+            matcher.miss(state, root, objection, _CONDITION)
+        elif rule.spec.shared == "skip" and (sharing := _used_elsewhere(context, matched)):
+            matcher.miss(state, root, sharing, _SHARED)
+        else:
+            try:
+                return Firing(matched, root.successors(), replace_match(context, editor, rule, matched, bound))
+            except Undecided as undecided:
+                matcher.miss(
+                    state, root, partial("no replacement was made, as {}".format, str(undecided)), _REPLACEMENT
+                )
+    return matcher.nearest
+
+
+def _used_elsewhere(context: Context, matched: Sequence[ir.Node]) -> Reason | None:
+    inside = set(matched)
+    for node in matched[1:]:
+        for value in node.outputs:
+            if node.graph is not matched[0].graph:
+                return partial("the inner value {!r} is made outside this sub-graph".format, value.name)
+            if value.is_graph_output() or not inside.issuperset(value.consumers()):
+                context.counted_uses = True
+                return partial("the inner value {!r} is also used elsewhere".format, value.name)
+    return None

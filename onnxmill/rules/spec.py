@@ -1,8 +1,8 @@
-"""A rule as a pipeline holds it. Importing this module loads no engine."""
+"""A rule as a pipeline holds it, and its outcome as a report does. Importing this module loads no engine."""
 
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from onnxmill.core.errors import InvalidPipeline, LimitExceeded, suggest
@@ -67,3 +67,21 @@ def _check_pack(name: object) -> object:
 
 
 PackName = Annotated[Pack, BeforeValidator(_check_pack)]
+
+
+class NearMiss(BaseModel):
+    node: str
+    """The node at which the rule was tried."""
+    reason: str
+
+
+class RuleOutcome(BaseModel):
+    name: str
+    pack: str | None = None
+    matches: int = 0
+    matched: list[str] = []
+    """The first few nodes that were replaced."""
+    misses: list[NearMiss] = []
+    """The places where the rule came nearest to firing, nearest first."""
+    skipped: str | None = None
+    """Why the rule was not tried, in some or all of the model."""

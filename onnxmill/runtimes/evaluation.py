@@ -12,11 +12,10 @@ import numpy as np
 import numpy.typing as npt
 import onnx
 import onnx_ir as ir
-import onnxruntime as ort
-from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import subgraphs
+from onnxmill.runtimes.sessions import RUNTIME_ERRORS, open_session
 
 Array = npt.NDArray[Any]
 
@@ -28,13 +27,6 @@ RANDOM_OPERATORS = frozenset(
 _SIZED_BY_DATA = frozenset({"Compress", "NonZero", "Unique"})
 _LARGEST_SHAPE_OPERAND = 1024
 _OLDEST_RUNTIME_OPSET = 7
-_RUNTIME_REFUSALS = (
-    ort_errors.Fail,
-    ort_errors.InvalidArgument,
-    ort_errors.InvalidGraph,
-    ort_errors.NotImplemented,
-    ort_errors.RuntimeException,
-)
 
 
 def is_random(node: ir.Node) -> bool:
@@ -186,13 +178,7 @@ def _run(node: onnx.NodeProto, feed: dict[str, Array], opset: int) -> list[Array
     outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output]
     graph = onnx.helper.make_graph([node], "evaluation", inputs, outputs)
     model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
-    options.log_severity_level = 4
     try:
-        session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0)
-        return [np.asarray(output) for output in session.run(None, feed)]
-    except _RUNTIME_REFUSALS:
+        return [np.asarray(output) for output in open_session(model, threads=1).run(None, feed)]
+    except RUNTIME_ERRORS:
         return None

@@ -1,20 +1,18 @@
 """The shape engine's face: `analyze(model)`, and the questions that its result answers."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, cast
 
 import numpy.typing as npt
 import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
-from onnxmill.graph.walk import all_graphs, defined_values
-from onnxmill.shapes.clashes import values_to_leave_alone
+from onnxmill.graph.walk import all_graphs, all_nodes, defined_values, read_values, subgraphs
 from onnxmill.shapes.context import as_constant, read_elements
-from onnxmill.shapes.declared import declared_shape, names_in
+from onnxmill.shapes.declared import SymbolNamer, declared_shape, names_in
 from onnxmill.shapes.engine import CallFrame, Engine
 from onnxmill.shapes.expressions import Expr, Size, symbol
-from onnxmill.shapes.spelling import SymbolNamer
 from onnxmill.shapes.values import AbstractValue, Shape, join, of_stored, of_type
 
 Visitor = Callable[["Analysis", ir.Node], object]
@@ -196,3 +194,31 @@ class Analysis:
     def _namer(self) -> SymbolNamer:
         shapes = (declared_shape(value) for graph in all_graphs(self.model) for value in defined_values(graph))
         return SymbolNamer(self.input_axes, names_in(size for shape in shapes for size in shape or ()))
+
+
+def values_to_leave_alone(model: ir.Model, clashing: Collection[ir.Node]) -> set[ir.Value]:
+    """Return the values whose annotations would make a runtime refuse a model that runs.
+
+    PyTorch writes `x.squeeze(1)` as an If that squeezes only when the size is 1. Once `x` is annotated with another
+    size, onnx's checker and onnxruntime reject the Squeeze, though it is never reached. They work a shape out from
+    any annotation upstream, so everything that feeds such a node has to stay as it was.
+    """
+    if not clashing:
+        return set()
+    runners: dict[ir.Graph | None, list[ir.Node]] = {}
+    for node in all_nodes(model):
+        called = model.functions.get(node.op_identifier())
+        for graph in subgraphs(node) if called is None else [called.graph]:
+            runners.setdefault(graph, []).append(node)
+    inner = {node.graph for node in clashing if node.graph is not None and node.graph is not model.graph}
+    pending = [value for node in clashing for value in read_values(node)]
+    upstream = set(pending)
+    while pending:
+        value = pending.pop()
+        producer = value.producer()
+        sources = [producer] if producer else runners.get(value.graph, []) if value.is_graph_input() else []
+        found = {read for source in sources for read in read_values(source)}
+        found.update(output for source in sources for graph in subgraphs(source) for output in graph.outputs)
+        pending += found - upstream
+        upstream |= found
+    return (upstream - set(model.graph.inputs)) | {value for graph in inner for value in defined_values(graph)}

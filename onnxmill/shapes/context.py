@@ -1,7 +1,9 @@
-"""One node as its shape rule sees it."""
+"""What a shape rule is written with: the node as the rule sees it, and the table of rules."""
 
+import functools
+import importlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -199,3 +201,32 @@ def replaced(shape: "Sequence[Size | None]", axis: int, *sizes: "Size | None") -
     """Return the shape with these sizes, or none, in place of one axis."""
     axis = positive_axis(axis, len(shape))
     return [*shape[:axis], *sizes, *shape[axis + 1 :]]
+
+
+Rule = Callable[[InferenceContext], AbstractValue | list[AbstractValue]]
+"""Returns what is known of the first output, or a list for the first few."""
+
+_RULES: dict[tuple[str, str], dict[int, Rule]] = {}
+_FAMILIES = "arithmetic control indexing layout linear microsoft ml reductions sequences sources windows"
+
+
+@functools.cache
+def load_built_in_rules() -> None:
+    for family in _FAMILIES.split():
+        importlib.import_module(f"onnxmill.shapes.operators.{family}")
+
+
+def rule(op_types: str, *, domain: str = "", since: int = 1) -> Callable[[Rule], Rule]:
+    """Register a rule for the operators in a space-separated list, from opset `since` until a later rule's."""
+
+    def register(function: Rule) -> Rule:
+        for op_type in op_types.split():
+            _RULES.setdefault((domain, op_type), {})[since] = function
+        return function
+
+    return register
+
+
+def find_rule(domain: str, op_type: str, opset: int) -> Rule | None:
+    versions = _RULES.get((domain, op_type), {})
+    return versions.get(max((since for since in versions if since <= opset), default=0))

@@ -9,15 +9,14 @@ import onnx_ir as ir
 
 from onnxmill.core.errors import LimitExceeded
 from onnxmill.graph.constants import stored_constant
+from onnxmill.graph.schemas import Schema, find_schema
 from onnxmill.graph.walk import defined_values, graphs_within, read_values, subgraphs
 from onnxmill.shapes import standard
-from onnxmill.shapes.constraint_log import ConstraintLog
-from onnxmill.shapes.constraints import ConstraintStore
-from onnxmill.shapes.context import InferenceContext, NotInferable, is_followed
+from onnxmill.shapes.constraints import ConstraintLog, ConstraintStore
+from onnxmill.shapes.context import InferenceContext, NotInferable, find_rule, is_followed, load_built_in_rules
 from onnxmill.shapes.declared import declared_shape, find_input_axes, is_generated
 from onnxmill.shapes.expressions import MAX_SIZE_CHARACTERS, Expr, Size, TooComplex
 from onnxmill.shapes.plugins import load_plugins
-from onnxmill.shapes.registry import find_rule, load_built_in_rules
 from onnxmill.shapes.sizes import parse_size
 from onnxmill.shapes.values import MAX_ELEMENTS, AbstractValue, of_stored, of_type
 
@@ -71,7 +70,7 @@ class Engine:
         """Why a node could not be inferred at all."""
         self.unknown_operators: set[ir.Node] = set()
         self.calls: dict[ir.Function, list[dict[ir.Value, AbstractValue]]] = {}
-        """For each call of a function, the facts of its values."""
+        """For each call of a function, what is known of its values."""
         self.opsets: dict[ir.Graph, Mapping[str, int]] = {}
         self.before_node: Callable[[ir.Node], object] = lambda node: None
         self._trust_annotations = trust_annotations
@@ -93,7 +92,7 @@ class Engine:
         self._recorded.append(value)
 
     def settled(self, abstract: AbstractValue) -> AbstractValue:
-        """Return the fact with a size of bounded length for every axis."""
+        """Return it with a size of bounded length for every axis."""
         if abstract.container is ir.SequenceType:
             return dataclasses.replace(abstract, length=self._settled_size(abstract.length))
         if abstract.shape is None or len(abstract.shape) > MAX_RANK:
@@ -110,7 +109,7 @@ class Engine:
 
     @contextlib.contextmanager
     def perhaps(self) -> Iterator[None]:
-        """Visit nodes that may not run. What they prove is written into their own facts, and then forgotten."""
+        """Visit nodes that may not run. What they prove is written into their own outputs, and then forgotten."""
         start = len(self._recorded)
         try:
             with self.constraints.uncertain():
@@ -121,7 +120,7 @@ class Engine:
             del self._recorded[start:]
 
     def run(self, graph: ir.Graph, frame: CallFrame, inputs: Sequence[AbstractValue]) -> list[AbstractValue]:
-        """Infer every node of the graph, and return the facts of its outputs."""
+        """Infer every node of the graph, and return what is known of its outputs."""
         self._count_visit(graph)
         self.opsets[graph] = frame.opsets
         for index, value in enumerate(graph.inputs):
@@ -169,10 +168,10 @@ class Engine:
         node = ctx.node
         if self.model.functions and (function := self.model.functions.get(node.op_identifier())) is not None:
             return self._call_function(ctx, function)
-        schema = standard.find_schema(node.domain, node.op_type, ctx.opset)
+        schema = find_schema(node.domain, node.op_type, ctx.opset)
         rule = find_rule(node.domain, node.op_type, ctx.opset)
         outputs: list[AbstractValue] = []
-        if rule is not None and (schema is None or schema.since_version <= NEWEST_REVIEWED_OPSET):
+        if rule is not None and (schema is None or schema.version <= NEWEST_REVIEWED_OPSET):
             with contextlib.suppress(NotInferable, TooComplex):
                 result = rule(ctx)
                 outputs = result if isinstance(result, list) else [result]
@@ -197,9 +196,7 @@ class Engine:
         shape = declared_shape(value)
         return of_type(value.type, None if shape is None else [size_of(size) for size in shape])
 
-    def _completed(
-        self, ctx: InferenceContext, schema: standard.Schema, outputs: list[AbstractValue]
-    ) -> list[AbstractValue]:
+    def _completed(self, ctx: InferenceContext, schema: Schema, outputs: list[AbstractValue]) -> list[AbstractValue]:
         """Add the types that the schema gives, and ask onnx about whatever is still missing."""
         count = len(ctx.node.outputs)
         if not outputs and (body := standard.function_body(schema)) is not None:

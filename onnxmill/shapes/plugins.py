@@ -12,9 +12,8 @@ import onnx_ir as ir
 from onnxmill.core.errors import Error
 from onnxmill.graph.walk import describe_node
 from onnxmill.shapes import ENTRY_POINT_GROUP
-from onnxmill.shapes.context import InferenceContext
+from onnxmill.shapes.context import InferenceContext, load_built_in_rules, rule
 from onnxmill.shapes.expressions import Expr, Size
-from onnxmill.shapes.registry import load_built_in_rules, rule
 from onnxmill.shapes.values import AbstractValue, tensor
 
 Output = tuple[ir.DataType | None, "Sequence[Size | None] | None"]

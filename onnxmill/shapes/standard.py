@@ -6,43 +6,24 @@ import onnx
 import onnx_ir as ir
 
 from onnxmill.files import maps
+from onnxmill.graph.schemas import Schema
 from onnxmill.shapes.context import InferenceContext, as_constant
 from onnxmill.shapes.expressions import Expr, Size
 from onnxmill.shapes.values import AbstractValue, of_type
 
-Schema = onnx.defs.OpSchema
-_LARGEST_OPSET = 2**31 - 1
-
-
-@functools.lru_cache(maxsize=4096)
-def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
-    try:
-        return onnx.defs.get_schema(op_type, min(max(opset, 0), _LARGEST_OPSET), domain)
-    except onnx.defs.SchemaError:
-        return None
-
 
 def schema_dtype(ctx: InferenceContext, schema: Schema, output: int) -> ir.DataType | None:
     """Return an output's type, where the schema fixes it or ties it to an input's."""
-    fixed, inputs = _type_source(schema, output)
-    return fixed or next(filter(None, map(ctx.dtype, inputs)), None)
-
-
-@functools.lru_cache(maxsize=4096)
-def _type_source(schema: Schema, output: int) -> tuple[ir.DataType | None, list[int]]:
-    formal = schema.outputs[min(output, len(schema.outputs) - 1)]
-    if len(formal.types) == 1 and (name := min(formal.types)).startswith("tensor("):
-        return ir.DataType[name.removeprefix("tensor(").removesuffix(")").upper()], []
-    tied = [index for index, given in enumerate(schema.inputs) if given.type_str == formal.type_str]
-    return None, tied if formal.is_homogeneous else []
+    formal = min(output, len(schema.outputs) - 1)
+    return schema.outputs[formal].fixed_dtype or next(filter(None, map(ctx.dtype, schema.type_givers[formal])), None)
 
 
 @functools.lru_cache(maxsize=256)
 def function_body(schema: Schema) -> ir.Function | None:
     """Return the body of an operator that is defined by nothing else."""
-    if schema.has_type_and_shape_inference_function or not schema.has_function:  # type: ignore[attr-defined]
+    if schema.onnx.has_type_and_shape_inference_function or not schema.onnx.has_function:  # type: ignore[attr-defined]
         return None
-    return ir.serde.deserialize_function(schema.function_body)
+    return ir.serde.deserialize_function(schema.onnx.function_body)
 
 
 def infer_with_onnx(ctx: InferenceContext, schema: Schema) -> list[AbstractValue]:
@@ -58,9 +39,9 @@ def infer_with_onnx(ctx: InferenceContext, schema: Schema) -> list[AbstractValue
     names: dict[Expr, str] = {}
     types = {inputs[index]: _type_proto(ctx.input(index).map_sizes(ctx.known.resolve), names) for index in ctx.given}
     data = {inputs[index]: proto for index in ctx.given if (proto := _tensor_proto(ctx, index)) is not None}
-    opsets = [onnx.helper.make_opsetid(ctx.node.domain, schema.since_version)]
+    opsets = [onnx.helper.make_opsetid(ctx.node.domain, schema.version)]
     try:
-        inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
+        inferred = onnx.shape_inference.infer_node_outputs(schema.onnx, node, types, data, opset_imports=opsets)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise ValueError(str(error)) from error
     sizes: dict[str | None, Size] = {name: size for size, name in names.items()}

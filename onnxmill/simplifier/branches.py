@@ -5,7 +5,7 @@ import onnx_ir as ir
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.walk import all_nodes, graphs_within, is_used, subgraphs
-from onnxmill.shapes.clashes import values_to_leave_alone
+from onnxmill.shapes.analysis import values_to_leave_alone
 from onnxmill.simplifier.context import PassContext, graph_of, is_standard, mark_changed
 
 _INLINING = Origin("inlining of If")

@@ -1,16 +1,17 @@
-"""What the passes of one round share: the facts, the editor, and the edits that several of them make."""
+"""What the passes of one round share: the analysis, the editor, and the edits that several of them make."""
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import onnx
 import onnx_ir as ir
 
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, stored_constant
+from onnxmill.graph.internals import use_count
 from onnxmill.graph.origin import Origin, mark, origin_of
+from onnxmill.graph.schemas import schema_at
 from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, defined_values, graphs_within, is_used
 from onnxmill.shapes.analysis import analyze
 from onnxmill.simplifier.spilling import Spill, SpillingEditor
@@ -54,7 +55,7 @@ class PassContext:
         """Say whether a constant of this type can stand beside the node. Until opset 9, Constant holds only floats."""
         if self.takes_initializers(graph_of(node)) and not any(value.is_graph_output() for value in node.outputs):
             return True
-        return f"tensor({dtype.name.lower()})" in _constant_types(self.opset(node))
+        return dtype in schema_at("Constant", self.opset(node)).outputs[0].dtypes
 
     def replace_by_constants(self, node: ir.Node, tensors: dict[ir.Value, ir.TensorProtocol], origin: Origin) -> None:
         """Replace the node's outputs by these tensors, under the same names."""
@@ -77,11 +78,6 @@ class PassContext:
     @functools.cached_property
     def node_name_counts(self) -> Counter[str | None]:
         return Counter(node.name for node in all_nodes(self.model))
-
-
-@functools.cache
-def _constant_types(opset: int) -> Collection[str]:
-    return frozenset(onnx.defs.get_schema("Constant", opset).type_constraints[0].allowed_type_strs)
 
 
 def graph_of(node: ir.Node) -> ir.Graph:
@@ -116,8 +112,7 @@ def freed_with(node: ir.Node, kept: Iterable[ir.Value] = ()) -> DeadCode:
     for gone in freed.nodes:  # the list grows meanwhile
         for value in filter(None, gone.inputs):
             reads[value] += 1
-            # `uses()` would copy every use of a constant that thousands of nodes share.
-            if reads[value] < len(value._uses) or value.is_graph_output() or value in needed:
+            if reads[value] < use_count(value) or value.is_graph_output() or value in needed:
                 continue
             freed.values.append(value)
             producer = value.producer()

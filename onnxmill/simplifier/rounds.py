@@ -1,23 +1,40 @@
 """Runs the simplifier's passes until they find nothing more."""
 
+import functools
 from collections.abc import Iterable
 
 import onnx_ir as ir
 
 from onnxmill.graph.walk import subgraphs
+from onnxmill.rules.catalog import load_pack
+from onnxmill.rules.compiler import CompiledRule, compile_rule
 from onnxmill.rules.rewriter import apply_rules
 from onnxmill.simplifier.branches import fragile_values, inline_if, trim_outputs
 from onnxmill.simplifier.constants import lift_constants, merge_constants
 from onnxmill.simplifier.context import EditCounts, PassContext
-from onnxmill.simplifier.dead import sweep_dead
-from onnxmill.simplifier.default_rules import default_rules
-from onnxmill.simplifier.folding import ConstantFolding
+from onnxmill.simplifier.folding import MAX_TENSOR_BYTES, ConstantFolding
 from onnxmill.simplifier.operands import settle_operands
 from onnxmill.simplifier.spilling import Spill
 from onnxmill.simplifier.subexpressions import CommonSubexpressions
-from onnxmill.simplifier.tidying import drop_false_annotations, rename_shadowing_values
+from onnxmill.simplifier.tidying import drop_false_annotations, rename_shadowing_values, sweep_dead
 
 MAX_ROUNDS = 12
+
+# Scaled weights would be rounded a second time in float16, and shared ones would be stored twice.
+_REWEIGHTING = (
+    'dtype(w) in ["float32", "float64"] and is_const(w) and (uses(w) == 1 or size(w) <= 256)'
+    f' and size(w) * (4 if dtype(w) == "float32" else 8) <= {MAX_TENSOR_BYTES}'
+)
+
+_FUSIONS = {
+    "batch-norm-into-conv": _REWEIGHTING,
+    "batch-norm-into-conv-transpose": _REWEIGHTING,
+    "mul-into-conv": _REWEIGHTING,
+    "add-into-conv": 'dtype(w) in ["float32", "float64"] and is_const(w)',
+    "pad-into-conv": None,
+    "matmul-add-into-gemm": None,
+}
+"""Each with the condition, beyond its own, under which it cannot do harm."""
 
 
 def simplify_model(model: ir.Model, counts: EditCounts) -> bool:
@@ -76,3 +93,19 @@ class _Sweep:
             settle_operands(self._context, node)
             self._subexpressions.visit(node)
             trim_outputs(self._context, node)
+
+
+@functools.cache
+def default_rules() -> tuple[CompiledRule, ...]:
+    """Return the rules that are always a gain: the `cleanup` pack, and some of `fuse`.
+
+    The fusions into LayerNormalization, Gelu and the like are left out. They bring in operators that a device may lack.
+    """
+    fusions = {rule.name: rule for rule in load_pack("fuse")}
+    return (*load_pack("cleanup"), *(_narrowed(fusions[name], condition) for name, condition in _FUSIONS.items()))
+
+
+def _narrowed(rule: CompiledRule, condition: str | None) -> CompiledRule:
+    if condition is None:
+        return rule
+    return compile_rule(rule.spec.model_copy(update={"where": f"({condition}) and ({rule.spec.where})"}), rule.pack)

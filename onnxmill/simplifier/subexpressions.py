@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 import onnx_ir as ir
 
-from onnxmill.files.contents import attribute_key
+from onnxmill.files.contents import computation_key
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.walk import is_used
 from onnxmill.runtimes.evaluation import can_evaluate
@@ -49,7 +49,7 @@ class CommonSubexpressions:
             return
         sizes = self._sizes(node)
         if sizes is None:
-            self._merge(node, _computation(node), "merged_nodes", _MERGING)
+            self._merge(node, computation_key(node), "merged_nodes", _MERGING)
             return
         key = (self._context.facts.dtype(node.outputs[0]), sizes.shape, *sizes.flat)
         if self._merge(node, key, "resolved_shapes", _SIZES):
@@ -103,8 +103,3 @@ class CommonSubexpressions:
                 self._context.counts.edits["resolved_shapes"] += 1
                 return gathered.producer()
         return None
-
-
-def _computation(node: ir.Node) -> Hashable:
-    attributes = frozenset(map(attribute_key, node.attributes.values()))
-    return node.op_identifier(), tuple(node.inputs), attributes, tuple(bool(value.name) for value in node.outputs)

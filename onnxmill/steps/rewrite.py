@@ -11,8 +11,7 @@ from onnxmill.core.claims import Approximate, Claim, Exact
 from onnxmill.core.errors import NoMatch, VerificationFailed
 from onnxmill.core.phrases import count
 from onnxmill.core.report import StepReport
-from onnxmill.rules.outcome import RuleOutcome
-from onnxmill.rules.spec import PackName, Rule
+from onnxmill.rules.spec import PackName, Rule, RuleOutcome
 from onnxmill.steps.contract import Step, StepContext, collector_paused, perform
 
 if TYPE_CHECKING:

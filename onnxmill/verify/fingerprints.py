@@ -1,6 +1,5 @@
 """Digests of what nodes and constants mean, equal in source and result exactly where nothing has changed."""
 
-import functools
 import hashlib
 from collections.abc import Hashable
 from pathlib import Path
@@ -10,6 +9,7 @@ from onnx.external_data_helper import ExternalDataInfo
 
 from onnxmill.files.stored import DataFile
 from onnxmill.graph.protos import bodies, constant_of, opsets_of
+from onnxmill.graph.schemas import find_schema
 from onnxmill.verify.scope import Scope, Stored
 
 Digests = dict[Hashable, bytes]
@@ -44,7 +44,10 @@ class Fingerprints:
         return self.version(node), self.operation(node), self.inputs(node), tuple(inner)
 
     def version(self, node: onnx.NodeProto) -> int | None:
-        return _version(node.op_type, node.domain, self._opsets.get(node.domain))
+        """The opset that last revised the operator. One that onnx does not know may change with any."""
+        opset = self._opsets.get(node.domain)
+        schema = find_schema(node.domain, node.op_type, opset or 0)
+        return opset if schema is None else schema.version
 
     def operation(self, node: onnx.NodeProto) -> Hashable:
         """The operator and its attributes, but for sub-graphs."""
@@ -91,11 +94,3 @@ class Fingerprints:
 
 def _digest(*parts: object) -> bytes:
     return hashlib.sha256(repr(parts).encode()).digest()
-
-
-@functools.cache
-def _version(op_type: str, domain: str, opset: int | None) -> int | None:
-    """Return the opset that last revised the operator. One that onnx does not know may change with any."""
-    if opset is None or not onnx.defs.has(op_type, opset, domain):
-        return opset
-    return onnx.defs.get_schema(op_type, opset, domain).since_version

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
+from onnxmill.runtimes.sessions import FATAL_ONLY, RUNTIME_ERRORS, open_session
 from onnxmill.verify.randomness import draws_random
 from onnxmill.verify.snapshot import Snapshot
 
@@ -22,18 +22,7 @@ Values = dict[str, Any]
 
 _MOST_THREADS = 4
 _LONGEST_MESSAGE = 400
-_FAILURES = (
-    ort_errors.Fail,
-    ort_errors.InvalidArgument,
-    ort_errors.InvalidGraph,
-    ort_errors.InvalidProtobuf,
-    ort_errors.NotImplemented,
-    ort_errors.RuntimeException,
-    ort_errors.EPFail,
-    MemoryError,
-    RuntimeError,
-    UnicodeDecodeError,
-)
+_FAILURES = (*RUNTIME_ERRORS, MemoryError, RuntimeError, UnicodeDecodeError)
 _OUT_OF_MEMORY = re.compile(
     "bad_alloc|Failed to allocate|Cannot allocate memory|pthread_create failed|start new thread"
 )
@@ -86,7 +75,7 @@ class Session:
         for name in self._narrow_inputs.keys() & feed.keys():
             feed[name + _WIDE] = feed.pop(name).astype(np.float32)
         options = ort.RunOptions()
-        options.log_severity_level = 4
+        options.log_severity_level = FATAL_ONLY
         deadline = threading.Timer(MAX_RUN_SECONDS, setattr, (options, "terminate", True))
         try:
             deadline.start()
@@ -98,20 +87,9 @@ class Session:
         return outputs | {name: outputs[name].astype(dtype) for name, dtype in self._narrow_outputs.items()}
 
     def _load(self) -> ort.InferenceSession:
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
-        options.intra_op_num_threads = min(_MOST_THREADS, os.cpu_count() or 1)
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-        options.enable_mem_reuse = False  # it shares buffers by declared shapes, which may be wrong
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.add_session_config_entry("session.disable_prepacking", "1")  # it would copy the weights
-        options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(self._model.folder.absolute())
-        )
+        threads = min(_MOST_THREADS, os.cpu_count() or 1)
         try:
-            serialized = self._widened().SerializeToString()
-            return ort.InferenceSession(serialized, options, ["CPUExecutionProvider"], enable_fallback=False)
+            return open_session(self._widened(), threads=threads, weights_folder=self._model.folder)
         except _FAILURES as error:
             raise RunFailed(error) from None
 

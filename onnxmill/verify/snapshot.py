@@ -8,8 +8,7 @@ import onnx
 import onnx_ir as ir
 from onnx.external_data_helper import ExternalDataInfo
 
-from onnxmill.files.loading import load
-from onnxmill.files.locations import needed_bytes, open_data_file
+from onnxmill.files.loading import load, needed_bytes, open_data_file
 from onnxmill.files.reading import read_proto
 from onnxmill.files.serde import to_proto
 from onnxmill.files.slots import substituted, tensor_slots

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from onnxmill.graph.schemas import versions
+from onnxmill.opsets.adapters import all_adapters
 from onnxmill.opsets.adapters.standard_bodies import standard_definition
 from onnxmill.opsets.conversion import LOWEST_TARGET
-from onnxmill.opsets.registry import all_adapters
 from onnxmill.opsets.reviewed import NO_OLDER_FORM
 
 PAGE = Path(__file__).parents[2] / "docs" / "opsets.md"

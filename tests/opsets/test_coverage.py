@@ -1,8 +1,8 @@
 """The adapters and the reviewed steps against the schemas of the installed onnx."""
 
 from onnxmill.graph.schemas import schema_at, versions
+from onnxmill.opsets.adapters import all_adapters
 from onnxmill.opsets.conversion import LOWEST_TARGET
-from onnxmill.opsets.registry import all_adapters
 from onnxmill.opsets.reviewed import HARMLESS, is_reviewed
 from tests.opsets.support_table import PAGE, current_page
 

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from onnxmill.core.errors import InvalidModel, LimitExceeded
-from onnxmill.files.companions import is_companion, reaches_sub_folders
+from onnxmill.files.selection import is_companion, reaches_sub_folders
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.errors import SourceChanged, Unavailable
 from onnxmill_service.provenance.records import FetchedFile

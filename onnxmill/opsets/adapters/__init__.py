@@ -1,1 +1,14 @@
-"""The adapters, one module for each family of operators. Each stands beside its inverse."""
+"""The adapters, by family of operators. Every module here is found."""
+
+import functools
+import importlib
+import pkgutil
+
+from onnxmill.opsets.adapter_api import ADAPTERS, Adapter, Crossing
+
+
+@functools.cache
+def all_adapters() -> dict[Crossing, Adapter]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return ADAPTERS

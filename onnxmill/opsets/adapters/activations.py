@@ -5,11 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
 from onnxmill.opsets.moves import attribute_to_input, count_axes_from_front, swap_axes
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
 
 _SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
 

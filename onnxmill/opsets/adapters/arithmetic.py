@@ -7,11 +7,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
 from onnxmill.opsets.moves import at_least_float32, attribute_value, select
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
 
 _HIGHEST_POWER_BY_MULTIPLYING = 8
 

@@ -6,9 +6,7 @@ import math
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import END, Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.registry import Replacement, down, up
+from onnxmill.opsets.adapter_api import END, NodeView, Ops, Replacement, down, up
 
 _MASK, _PAST_KEY, _PAST_VALUE, _VALID_KEYS = 3, 4, 5, 6
 _WINDOWS = ("left_window_size", "right_window_size")

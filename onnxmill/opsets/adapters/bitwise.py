@@ -4,9 +4,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.registry import Replacement, down
+from onnxmill.opsets.adapter_api import NodeView, Ops, Replacement, down
 
 _SIGN_BIT = -(2**63)
 

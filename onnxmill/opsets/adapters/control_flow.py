@@ -3,10 +3,7 @@
 import onnx_ir as ir
 
 from onnxmill.graph.origin import mark
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
 
 
 @down(11, "If")

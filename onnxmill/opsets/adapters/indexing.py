@@ -6,12 +6,9 @@ from collections.abc import Callable
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
+from onnxmill.opsets.adapters.cumulative import running
 from onnxmill.opsets.moves import is_never_negative, wrap_indices
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
-from onnxmill.opsets.running_totals import running
 
 _SCATTERS = ("ScatterElements", "ScatterND")
 _HALF_WORD = 2**32

@@ -4,11 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.graph.dtypes import DTYPES_BY_NAME
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, up
 from onnxmill.opsets.moves import attribute_to_input
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, up
 
 
 @up(6, "Abs", "Add", "BatchNormalization", "Ceil", "Clip", "Div", "Dropout", "Elu", "Exp", "Floor", "HardSigmoid")

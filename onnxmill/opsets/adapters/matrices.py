@@ -7,11 +7,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import END, Ops
+from onnxmill.opsets.adapter_api import END, NodeView, Ops, Refusal, Replacement, down, up
 from onnxmill.opsets.moves import swap_axes
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
 
 
 @down(11, "Gemm")

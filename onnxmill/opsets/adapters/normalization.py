@@ -3,11 +3,8 @@
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
 from onnxmill.opsets.moves import at_least_float32, attribute_value
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
 
 
 @down(17, "LayerNormalization")

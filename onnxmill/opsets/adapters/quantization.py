@@ -6,10 +6,7 @@ from onnx_ir import DataType
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.dtypes import dtype_name
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down
 
 _AS_BYTES = {
     DataType.INT2: DataType.INT8,

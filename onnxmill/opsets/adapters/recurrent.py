@@ -1,8 +1,6 @@
 """RNN, GRU and LSTM."""
 
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.registry import Replacement, down, up
+from onnxmill.opsets.adapter_api import NodeView, Ops, Replacement, down, up
 
 _RECURRENT = ("GRU", "LSTM", "RNN")
 _INPUTS_WITH_A_BATCH = (0, 5, 6)

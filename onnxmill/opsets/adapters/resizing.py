@@ -4,10 +4,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
 from onnxmill.opsets.resampling import resample, scales_and_sizes
 
 _MAPPING = "coordinate_transformation_mode"

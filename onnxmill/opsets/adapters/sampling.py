@@ -9,10 +9,8 @@ from typing import NamedTuple
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import NodeView, Ops, Replacement, down, up
 from onnxmill.opsets.moves import at_least_float32
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.registry import Replacement, down, up
 from onnxmill.opsets.resampling import cubic_weights
 
 _CUBIC_COEFFICIENT = -0.75

@@ -4,12 +4,9 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.graph.schemas import schema_at
+from onnxmill.opsets.adapter_api import END, NodeView, Ops, Refusal, Replacement, down, up
 from onnxmill.opsets.bodies import expand
-from onnxmill.opsets.building import END, Ops
 from onnxmill.opsets.moves import attribute_to_input, count_axes_from_front, integers_to_attribute
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
 
 
 @down(11, "Compress", "Concat", "Flatten", "Split")

@@ -6,11 +6,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
 from onnxmill.opsets.moves import at_least_float32, swap_axes
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
 from onnxmill.runtimes.evaluation import Array, evaluate
 
 MAX_TRANSFORM_LENGTH = 4096

@@ -4,11 +4,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.building import Ops
+from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
 from onnxmill.opsets.moves import attribute_to_input, attribute_value, integers_to_attribute, select, wrap_indices
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.registry import Replacement, down, up
 
 _SLICE_BOUNDS = ("starts", "ends", "axes")
 

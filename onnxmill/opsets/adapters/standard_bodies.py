@@ -1,9 +1,7 @@
 """Operators that are rebuilt from the standard's own definition of them."""
 
+from onnxmill.opsets.adapter_api import NodeView, Ops, Replacement, down, up
 from onnxmill.opsets.bodies import expand
-from onnxmill.opsets.building import Ops
-from onnxmill.opsets.node_view import NodeView
-from onnxmill.opsets.registry import Replacement, down, up
 
 _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 

@@ -3,21 +3,35 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidPipeline
 from onnxmill.graph.editor import Builder
-from onnxmill.rules.building.attributes import make_attribute
+from onnxmill.graph.schemas import Operator, Schema, history
 from onnxmill.rules.building.operands import Operands
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.functions import NewConstant
-from onnxmill.rules.evaluating.values import as_array, as_integer, show
-from onnxmill.rules.schemas import Operator, Signature, versions_of
+from onnxmill.rules.evaluating.values import (
+    as_array,
+    as_dtype,
+    as_integer,
+    as_list,
+    converted,
+    is_number,
+    is_symbolic,
+    show,
+)
 
 _OTHER_OPSET = "Put a `convert_opset` step first, or limit the rule with `opsets`."
 _SPLIT = Operator("", "Split")
 _STEPS_PER_OUTPUT = 10
 _COMPARED_BY_VALUE = (ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOAT, ir.AttributeType.STRING)
+
+_Kind = ir.AttributeType
+_LIST_OF = {_Kind.INT: _Kind.INTS, _Kind.FLOAT: _Kind.FLOATS, _Kind.STRING: _Kind.STRINGS}
+_ELEMENT_OF = {many: one for one, many in _LIST_OF.items()}
+_NAMES_OF_TYPES = frozenset({"dtype", "output_datatype", "output_dtype", "softmax_precision", "stash_type", "to"})
 
 
 class NodeMaker:
@@ -33,19 +47,19 @@ class NodeMaker:
         """Add a node, and return its outputs."""
         self._context.budget.spend_node()
         self._context.budget.spend_steps(len(inputs) ** 2 // 100)  # onnx-ir copies a node's inputs to change each one
-        if (signature := self._signature(operator)) is None:
+        if (schema := self._schema(operator)) is None:
             tensors = [None if operand is None else self.operands.tensor(operand) for operand in inputs]
             attributes = [self._attribute(operator, name, value, None) for name, value in keywords.items()]
             return self._add(operator, tensors, attributes, max(least_outputs, 1)).outputs
-        outputs = max(least_outputs, signature.output_counts.start)
+        outputs = max(least_outputs, schema.output_counts.start)
         if operator == _SPLIT:
             outputs = self._count_parts(inputs[1] if len(inputs) > 1 else keywords.get("split"), keywords)
-            if "num_outputs" not in signature.attributes:
+            if "num_outputs" not in schema.attributes:
                 keywords = {name: value for name, value in keywords.items() if name != "num_outputs"}
-        if outputs < least_outputs or outputs not in signature.output_counts:
+        if outputs < least_outputs or outputs not in schema.output_counts:
             raise InvalidPipeline(f"this {operator} has no output {max(least_outputs - 1, 0)}.")
-        tensors = self.operands.fitted(signature, _placed(signature, inputs, keywords))
-        return self._add(operator, tensors, self._attributes(signature, keywords), outputs).outputs
+        tensors = self.operands.fitted(schema, _placed(schema, inputs, keywords))
+        return self._add(operator, tensors, self._attributes(schema, keywords), outputs).outputs
 
     def _add(
         self, operator: Operator, inputs: Sequence[ir.Value | None], attributes: Sequence[ir.Attr], outputs: int
@@ -61,16 +75,16 @@ class NodeMaker:
             self._with_many_outputs[key] = node
         return self._with_many_outputs[key]
 
-    def _signature(self, operator: Operator) -> Signature | None:
-        signature = self._context.signature(operator)
-        if signature is None and (versions := versions_of(operator)):
+    def _schema(self, operator: Operator) -> Schema | None:
+        schema = self._context.schema(operator)
+        if schema is None and (versions := history().get(operator)):
             model_is = f"the model is at {self._context.opset(operator.domain)}"
             raise InvalidPipeline(
                 f"{operator} arrives at opset {versions[0].since_version}, and {model_is}. {_OTHER_OPSET}"
             )
-        if signature and signature.deprecated:
-            raise InvalidPipeline(f"{signature} is deprecated. {_OTHER_OPSET}")
-        return signature
+        if schema and schema.deprecated:
+            raise InvalidPipeline(f"{schema} is deprecated. {_OTHER_OPSET}")
+        return schema
 
     def _count_parts(self, sizes: Any, keywords: Mapping[str, Any]) -> int:
         if sizes is None and "num_outputs" not in keywords:
@@ -82,32 +96,32 @@ class NodeMaker:
         array = sizes.array if isinstance(sizes, NewConstant) else as_array(_plain_value(sizes), self._context.budget)
         return array.size
 
-    def _attributes(self, signature: Signature, keywords: Mapping[str, Any]) -> list[ir.Attr]:
-        for name in signature.required:
+    def _attributes(self, schema: Schema, keywords: Mapping[str, Any]) -> list[ir.Attr]:
+        for name in schema.required:
             if name not in keywords:
-                raise InvalidPipeline(f"{signature} needs the attribute {name!r}.")
+                raise InvalidPipeline(f"{schema} needs the attribute {name!r}.")
         attributes = []
         for name, value in keywords.items():
-            if name in signature.attributes:
-                attributes.append(self._attribute(signature.operator, name, value, signature.attributes[name]))
-            elif name not in signature.positions:
-                raise InvalidPipeline(f"{signature} has no {name!r}. {_OTHER_OPSET}")
+            if name in schema.attributes:
+                attributes.append(self._attribute(schema.operator, name, value, schema.attributes[name]))
+            elif name not in schema.positions:
+                raise InvalidPipeline(f"{schema} has no {name!r}. {_OTHER_OPSET}")
         return attributes
 
     def _attribute(self, operator: Operator, name: str, value: Any, kind: ir.AttributeType | None) -> ir.Attr:
-        if (attribute := make_attribute(name, value, kind, self._context)) is None:
+        if (attribute := _make_attribute(name, value, kind, self._context)) is None:
             raise InvalidPipeline(f"{show(value)} cannot be the {name!r} of {operator}.")
         return attribute
 
 
-def _placed(signature: Signature, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+def _placed(schema: Schema, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
     """Return the inputs, with those that keywords name at this opset in their places."""
     operands = list(inputs)
     for name, value in keywords.items():
-        if (index := signature.positions.get(name)) is not None:
+        if (index := schema.positions.get(name)) is not None:
             operands += [None] * (index + 1 - len(operands))
             if operands[index] is not None:
-                raise InvalidPipeline(f"{signature.operator} is given {name!r} twice: by place and by keyword.")
+                raise InvalidPipeline(f"{schema.operator} is given {name!r} twice: by place and by keyword.")
             operands[index] = _plain_value(value)
     while operands and operands[-1] is None:
         operands.pop()
@@ -126,3 +140,51 @@ def _identity(attribute: ir.Attr) -> Hashable:
         if attribute.type in _COMPARED_BY_VALUE
         else attribute
     )
+
+
+def _make_attribute(name: str, value: Any, kind: ir.AttributeType | None, context: Context) -> ir.Attr | None:
+    """Return None if the value is not of the schema's kind. With no schema, the value's own kind is taken."""
+    if isinstance(value, ir.Attr):
+        return _passed_on(name, value, context) if kind in (None, value.type) else None
+    if isinstance(value, np.ndarray) and kind is not _Kind.TENSOR:
+        value = as_list(value, context.budget)
+    kind = kind or _kind_of(value)
+    if kind is _Kind.TENSOR:
+        array = value.array if isinstance(value, NewConstant) else as_array(value, context.budget)
+        context.budget.spend_elements(array.size)
+        is_typed = isinstance(value, NewConstant | np.ndarray | np.generic)
+        return ir.AttrTensor(name, ir.tensor(array if is_typed else converted(array, None)))
+    if kind in _ELEMENT_OF and isinstance(value, list):
+        items = [_element(name, item, _ELEMENT_OF[kind], context) for item in as_list(value, context.budget)]
+        return None if None in items else ir.Attr(name, kind, items)
+    element = _element(name, value, kind, context)
+    return None if element is None else ir.Attr(name, kind, element)
+
+
+def _passed_on(name: str, attribute: ir.Attr, context: Context) -> ir.Attr:
+    if attribute.type is _Kind.GRAPH and not attribute.is_ref():
+        # The old node takes its own graph apart when it goes.
+        graph = attribute.as_graph()
+        for _ in graph.all_nodes():
+            context.budget.spend_node()
+        return ir.AttrGraph(name, graph.clone(allow_outer_scope_values=True), attribute.doc_string)
+    return ir.Attr(name, attribute.type, attribute.value, attribute.ref_attr_name, doc_string=attribute.doc_string)
+
+
+def _kind_of(value: Any) -> ir.AttributeType:
+    if isinstance(value, NewConstant):
+        return _Kind.TENSOR
+    items = value if isinstance(value, list) else [value]
+    is_text, is_fraction = (any(isinstance(item, kind) for item in items) for kind in (str, float | np.floating))
+    kind = _Kind.STRING if is_text else _Kind.FLOAT if is_fraction else _Kind.INT
+    return _LIST_OF[kind] if isinstance(value, list) else kind
+
+
+def _element(name: str, value: Any, kind: ir.AttributeType, context: Context) -> int | float | str | None:
+    if isinstance(value, str):
+        return value if kind is _Kind.STRING else int(as_dtype(value)) if name in _NAMES_OF_TYPES else None
+    if kind not in (_Kind.INT, _Kind.FLOAT) or not (is_number(value) or is_symbolic(value)):
+        return None
+    dtype = ir.DataType.INT64 if kind is _Kind.INT else ir.DataType.FLOAT
+    number: int | float = converted(as_array(value, context.budget), dtype).item()
+    return number

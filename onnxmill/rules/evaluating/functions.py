@@ -14,7 +14,6 @@ from onnxmill.graph.walk import operator_name
 from onnxmill.rules.budget import check_integer_bits
 from onnxmill.rules.evaluating.arithmetic import Operation, calculate, pay_for_broadcast
 from onnxmill.rules.evaluating.context import Context
-from onnxmill.rules.evaluating.conversions import converted, holds_every_value
 from onnxmill.rules.evaluating.logic import Deferred, same, some_is
 from onnxmill.rules.evaluating.values import (
     Array,
@@ -24,6 +23,8 @@ from onnxmill.rules.evaluating.values import (
     as_integer,
     as_list,
     as_tensor,
+    converted,
+    holds_every_value,
     is_number,
     is_symbolic,
     plain,

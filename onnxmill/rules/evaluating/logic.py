@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
+from onnxmill.graph.schemas import Operator
 from onnxmill.rules.evaluating.arithmetic import Operation, pay_for_broadcast
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.values import (
@@ -24,7 +25,6 @@ from onnxmill.rules.evaluating.values import (
     plain,
     show,
 )
-from onnxmill.rules.schemas import Operator
 
 MOST_ELEMENTS_OF_TWIN_CONSTANTS = 64
 

@@ -21,11 +21,11 @@ class NodeReader:
     def __init__(self, context: Context, node: ir.Node) -> None:
         self.context = context
         self.node = node
-        self.signature = context.signature_at(node)
+        self.schema = context.schema_of(node)
 
     def position(self, name: str) -> int | None:
         """Return the place of the input that the keyword names at this opset, if it names one."""
-        return self.signature.positions.get(name) if self.signature else None
+        return self.schema.positions.get(name) if self.schema else None
 
     def read(self, name: str) -> Any:
         """Return None for what is absent and has no default."""
@@ -58,10 +58,10 @@ class NodeReader:
         return as_list(contents, self.context.budget) if is_vector else contents
 
     def _default(self, name: str) -> Any:
-        if self.signature is None or self.node.domain:
-            return self._contents(self.signature.defaults.get(name)) if self.signature else None
-        if name in self.signature.defaults:
-            return self._contents(self.signature.defaults[name])
+        if self.schema is None or self.node.domain:
+            return self._contents(self.schema.default_attributes.get(name)) if self.schema else None
+        if name in self.schema.default_attributes:
+            return self._contents(self.schema.default_attributes[name])
         implied = _IMPLIED.get(("window" if self.node.op_type in _WINDOWED else self.node.op_type, name))
         return implied(self) if implied else None
 

@@ -10,14 +10,14 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
+from onnxmill.graph.schemas import Operator
 from onnxmill.graph.walk import is_used
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.interpreter import Interpreter
 from onnxmill.rules.evaluating.logic import same
 from onnxmill.rules.evaluating.values import Undecided, as_list, plain, show
 from onnxmill.rules.matching.attributes import NodeReader
-from onnxmill.rules.matching.search import in_turn
-from onnxmill.rules.matching.sequences import Sharing, State
+from onnxmill.rules.matching.sequences import Sharing, State, in_turn
 from onnxmill.rules.reading.patterns import (
     Call,
     Capture,
@@ -31,7 +31,11 @@ from onnxmill.rules.reading.patterns import (
     Star,
     Wildcard,
 )
-from onnxmill.rules.schemas import BROADCASTING, COMMUTATIVE, Operator
+
+COMMUTATIVE = frozenset(
+    {"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"}
+)
+BROADCASTING = COMMUTATIVE | {"Div", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Pow", "Sub", "Where"}
 
 Reason = Callable[[], str]
 """Most reasons are never read, so each is written only on demand."""
@@ -173,7 +177,7 @@ class Matcher:
     def _unlisted(self, call: Call, reader: NodeReader, positional: int, state: State) -> Iterator[State]:
         node = reader.node
         for index in range(positional, len(node.inputs)):
-            name = reader.signature.input(index).name if reader.signature and reader.signature.inputs else ""
+            name = reader.schema.input(index).name if reader.schema and reader.schema.inputs else ""
             is_keyword = reader.position(name) == index and (name in call.keywords or reader.is_default(name))
             if node.inputs[index] is not None and not is_keyword:
                 self.miss(state, node, partial("it has an input {} that the pattern does not list".format, index))

@@ -1,14 +1,13 @@
 """Shares a list of inputs, or of numbers, among the items of a pattern, in every way that fits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import onnx_ir as ir
 
 from onnxmill.rules.budget import RuleBudget
-from onnxmill.rules.matching.search import in_turn, repeatedly
 from onnxmill.rules.reading.patterns import Call, Each, Item, Outputs, Pattern, Run, Star
 
 _ITEMS_COPIED_IN_A_STEP = 64
@@ -160,3 +159,30 @@ def _without(names: Iterable[str], state: State) -> tuple[State, list[Any]]:
     """Return the state with these names unbound, and what they held."""
     bound = dict(state.bound)
     return state.with_bound(bound), [bound.pop(name, None) for name in names]
+
+
+StateT = TypeVar("StateT")
+
+
+def in_turn(steps: Sequence[Callable[[StateT], Iterable[StateT]]], start: StateT) -> Iterator[StateT]:
+    """Yield every state that taking each step, in order, can reach. It does not recurse: steps may be thousands."""
+    stack: list[Iterator[StateT]] = [iter((start,))]
+    while stack:
+        state = next(stack[-1], None)
+        if state is None:
+            stack.pop()
+        elif len(stack) > len(steps):
+            yield state
+        else:
+            stack.append(iter(steps[len(stack) - 1](state)))
+
+
+def repeatedly(step: Callable[[StateT], Iterator[StateT]], start: StateT) -> Iterator[StateT]:
+    """Yield every state that taking the step once or more can reach, the farthest first."""
+    stack = [(start, step(start))]
+    while stack:
+        further = next(stack[-1][1], None)
+        if further is not None:
+            stack.append((further, step(further)))
+        elif (reached := stack.pop()[0]) is not start:
+            yield reached

@@ -18,8 +18,8 @@ from onnxmill.rules.reading.patterns import (
     Wildcard,
     root_operators,
 )
-from onnxmill.rules.reading.syntax import RuleText, alternatives, is_choice
 from onnxmill.rules.reading.vocabulary import Kind, check_call, check_name, read_operator
+from onnxmill.rules.syntax import RuleText, alternatives, is_choice
 
 _EXPECTED = {
     Kind.TENSOR: "an input is a name, an operator's call, a number, a list of numbers or `None`",

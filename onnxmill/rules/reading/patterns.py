@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from onnxmill.rules.schemas import Operator
+from onnxmill.graph.schemas import Operator
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 
 from onnxmill.shapes import scalars
-from onnxmill.shapes.context import InferenceContext, is_followed, is_small
-from onnxmill.shapes.registry import rule
+from onnxmill.shapes.context import InferenceContext, is_followed, is_small, rule
 from onnxmill.shapes.values import AbstractValue, Element, Opaque, Shape, map_elements, tensor
 
 _FIRST_OPSET_WITH_NUMPY_BROADCASTING = 7

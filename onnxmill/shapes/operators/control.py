@@ -8,9 +8,8 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from onnxmill.shapes.context import InferenceContext, positive_axis, read_elements, replaced
+from onnxmill.shapes.context import InferenceContext, positive_axis, read_elements, replaced, rule
 from onnxmill.shapes.expressions import Expr, Size
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import AbstractValue, join, of_type, tensor
 
 

@@ -3,10 +3,9 @@
 import numpy as np
 
 from onnxmill.shapes.constraints import ConstraintStore
-from onnxmill.shapes.context import InferenceContext, NotInferable, as_constant, positive_axis, replaced, static
+from onnxmill.shapes.context import InferenceContext, NotInferable, as_constant, positive_axis, replaced, rule, static
 from onnxmill.shapes.expressions import Expr, Size, operands_of, product
 from onnxmill.shapes.operators.layout import moved
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import AbstractValue, Element, tensor
 
 _BEYOND_ANY_SIZE = 2**31 - 1

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxmill.shapes.context import InferenceContext, NotInferable, is_small, positive_axis, replaced, static
+from onnxmill.shapes.context import InferenceContext, NotInferable, is_small, positive_axis, replaced, rule, static
 from onnxmill.shapes.expressions import Expr, Size, product, total
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import AbstractValue, Elements, PartialShape, Shape, tensor
 
 

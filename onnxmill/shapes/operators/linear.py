@@ -2,9 +2,8 @@
 
 import onnx_ir as ir
 
-from onnxmill.shapes.context import InferenceContext
+from onnxmill.shapes.context import InferenceContext, rule
 from onnxmill.shapes.expressions import Size
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import AbstractValue, Shape, tensor
 
 

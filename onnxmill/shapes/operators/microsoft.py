@@ -4,10 +4,9 @@ import functools
 
 import onnx_ir as ir
 
-from onnxmill.shapes.context import InferenceContext, replaced
+from onnxmill.shapes.context import InferenceContext, replaced, rule
 from onnxmill.shapes.expressions import Size
 from onnxmill.shapes.operators import layout, linear, windows
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import AbstractValue, PartialShape, Shape, tensor
 
 contrib = functools.partial(rule, domain="com.microsoft")

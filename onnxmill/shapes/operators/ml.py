@@ -4,9 +4,8 @@ import functools
 
 import onnx_ir as ir
 
-from onnxmill.shapes.context import InferenceContext
+from onnxmill.shapes.context import InferenceContext, rule
 from onnxmill.shapes.expressions import Size, product
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import AbstractValue, tensor
 
 ml = functools.partial(rule, domain="ai.onnx.ml")

@@ -6,8 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.shapes import scalars
-from onnxmill.shapes.context import InferenceContext, positive_axis, replaced, static
-from onnxmill.shapes.registry import rule
+from onnxmill.shapes.context import InferenceContext, positive_axis, replaced, rule, static
 from onnxmill.shapes.values import AbstractValue, tensor
 
 _FOLDS = {"ReduceProd": "Mul", "ReduceSum": "Add", "ReduceMin": "Min", "ReduceMax": "Max"}

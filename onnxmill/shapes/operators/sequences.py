@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from onnxmill.shapes.context import InferenceContext, NotInferable, positive_axis, replaced
+from onnxmill.shapes.context import InferenceContext, NotInferable, positive_axis, replaced, rule
 from onnxmill.shapes.expressions import Size, total
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import AbstractValue, join, tensor
 
 MAX_ITEMS = 128

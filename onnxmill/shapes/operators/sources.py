@@ -7,9 +7,8 @@ import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.shapes import scalars
-from onnxmill.shapes.context import InferenceContext, NotInferable, is_followed, is_small, positive_axis, static
+from onnxmill.shapes.context import InferenceContext, NotInferable, is_followed, is_small, positive_axis, rule, static
 from onnxmill.shapes.expressions import Expr, Size, product
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import MAX_ELEMENTS, AbstractValue, Element, Opaque, of_stored, tensor
 
 _LITERAL_TYPES = {

@@ -8,9 +8,8 @@ import numpy as np
 
 from onnxmill.shapes import scalars
 from onnxmill.shapes.constraints import ConstraintStore
-from onnxmill.shapes.context import InferenceContext, NotInferable, replaced, static
+from onnxmill.shapes.context import InferenceContext, NotInferable, replaced, rule, static
 from onnxmill.shapes.expressions import Size, operands_of, product
-from onnxmill.shapes.registry import rule
 from onnxmill.shapes.values import AbstractValue, Element, Shape, tensor
 
 _FIRST_OPSET_THAT_DROPS_EMPTY_WINDOWS = 22

@@ -7,10 +7,9 @@ import onnx_ir as ir
 from onnxmill.files.maps import holds_map
 from onnxmill.graph.walk import all_graphs, defined_values
 from onnxmill.shapes.analysis import Analysis
-from onnxmill.shapes.declared import declared_shape, declared_size, is_generated, names_in
+from onnxmill.shapes.declared import SymbolNamer, declared_shape, declared_size, is_generated, names_in
 from onnxmill.shapes.expressions import Expr, Size, is_plain_name, operands_of, symbols_of
 from onnxmill.shapes.sizes import format_size, parse_size
-from onnxmill.shapes.spelling import SymbolNamer
 from onnxmill.steps.infer_shapes import Policy
 
 

@@ -17,9 +17,9 @@ from multiprocessing.process import BaseProcess
 
 import onnxmill
 from onnxmill.graph.schemas import versions
-from onnxmill.opsets.registry import all_adapters
+from onnxmill.opsets.adapters import all_adapters
 from onnxmill.shapes.plugins import installed_plugins
-from onnxmill.simplifier.default_rules import default_rules
+from onnxmill.simplifier.rounds import default_rules
 from onnxmill_workers.sandbox.child import serve_job
 
 

@@ -1,22 +1,24 @@
-"""How adapters write nodes: `op.Add(x, 1)`.
+"""What an adapter is written with. It takes a node across one version of its operator, in one direction.
 
-They write in one opset, `DIALECT`, whatever the target. The converter then takes each new node to the target like any
-other, so no adapter needs to know how another operator has changed.
+It reads the node through `NodeView`, and writes new ones through `Ops`: `op.Add(x, 1)`. Those are in one opset,
+`DIALECT`, whatever the target. The converter then takes each new node to the target like any other, so no adapter needs
+to know how another operator has changed.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
 from onnxmill.graph.editor import Builder
-from onnxmill.graph.schemas import schema_at
-from onnxmill.opsets.refusal import Refusal
-from onnxmill.opsets.shortcuts import shortcut
-from onnxmill.opsets.tracking import MAX_CONSTANT_BYTES, ValueTracker
+from onnxmill.graph.origin import Origin, mark
+from onnxmill.graph.schemas import Schema, schema_at
+from onnxmill.graph.walk import is_used
+from onnxmill.opsets.tracking import MAX_CONSTANT_BYTES, ValueTracker, shortcut
 from onnxmill.runtimes.evaluation import Array
 
 DIALECT = 20
@@ -25,6 +27,102 @@ END = np.iinfo(np.int64).max
 
 Operand = ir.Value | npt.ArrayLike | None
 """A number or array becomes a constant, of the type of any other input that must share its type."""
+
+
+class Refusal(Exception):
+    """An adapter cannot keep a node's meaning. The message completes "The node cannot be converted, because ..."."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.helper: str | None = None
+        """The operator of the node that failed, if an adapter made that node."""
+        self.steps: list[int] = []
+        """The versions being crossed, from that of the innermost node that an adapter made to that of the source's."""
+
+
+class NodeView:
+    """Reads and edits one node. `node["axis"]` is an attribute, its default under `schema`, or None."""
+
+    def __init__(self, node: ir.Node, schema: Schema, target: int, origin: Origin) -> None:
+        self.ir = node
+        self.op_type = node.op_type
+        self.schema = schema
+        """The version of the operator in which the node is written."""
+        self.target = target
+        self.is_edited = False
+        self._origin = origin
+
+    def __getitem__(self, name: str) -> Any:
+        attribute = self.ir.attributes.get(name)
+        if attribute is None:
+            if name in self.schema.required:
+                raise Refusal(f"it lacks its attribute {name!r}")
+            return self.schema.defaults.get(name)
+        if attribute.is_ref():
+            raise Refusal(f"its attribute {name!r} is chosen by the function's caller")
+        return list(attribute.value) if isinstance(attribute.value, tuple) else attribute.value
+
+    @property
+    def inputs(self) -> list[ir.Value]:
+        """The inputs that are present."""
+        return [value for value in self.ir.inputs if value is not None]
+
+    @property
+    def output(self) -> ir.Value:
+        return self.ir.outputs[0]
+
+    def input(self, index: int = 0) -> ir.Value:
+        if (value := self.optional(index)) is None:
+            raise Refusal(f"it lacks its input {index}")
+        return value
+
+    def optional(self, index: int) -> ir.Value | None:
+        return self.ir.inputs[index] if index < len(self.ir.inputs) else None
+
+    def uses_output(self, index: int) -> bool:
+        return index < len(self.ir.outputs) and is_used(self.ir.outputs[index])
+
+    def set(self, **attributes: Any) -> None:
+        """Set attributes. One that is None is removed."""
+        for name, value in attributes.items():
+            if value is None:
+                self.drop(name)
+            elif name not in self.ir.attributes or self.ir.attributes[name].value != value:
+                self.ir.attributes[name] = ir.convenience.convert_attribute(name, value)
+                self._mark()
+
+    def drop(self, *names: str) -> None:
+        for name in names:
+            if self.ir.attributes.pop(name, None) is not None:
+                self._mark()
+
+    def is_default(self, *names: str) -> bool:
+        return all(self[name] == self.schema.defaults[name] for name in names)
+
+    def set_inputs(self, *values: ir.Value | None) -> None:
+        while values and values[-1] is None:
+            values = values[:-1]
+        if values == tuple(self.ir.inputs):
+            return
+        self.ir.resize_inputs(len(values))
+        for index, value in enumerate(values):
+            self.ir.replace_input_with(index, value)
+        self._mark()
+
+    def set_input(self, index: int, value: ir.Value | None) -> None:
+        count = max(index + 1, len(self.ir.inputs))
+        self.set_inputs(*(value if place == index else self.optional(place) for place in range(count)))
+
+    def keep_outputs(self, count: int) -> None:
+        """Remove the later outputs, which nothing may use."""
+        if len(self.ir.outputs) > count:
+            self.ir.resize_outputs(count)
+            self._mark()
+
+    def _mark(self) -> None:
+        self.is_edited = True
+        mark(self.ir, self._origin)
 
 
 class Ops:
@@ -165,3 +263,36 @@ def _why_unknown(value: ir.Value) -> str:
     if value.is_graph_input():
         return "an input of its graph"
     return f"larger than {MAX_CONSTANT_BYTES:,} bytes" if value.is_initializer() else "computed at run time"
+
+
+Replacement = ir.Value | Sequence[ir.Value | None] | None
+"""What stands for the node's outputs; or None if the node stays, perhaps edited."""
+
+Adapter = Callable[[NodeView, Ops], Replacement]
+Direction = Literal["up", "down"]
+
+
+class Crossing(NamedTuple):
+    op_type: str
+    version: int
+    direction: Direction
+
+
+ADAPTERS: dict[Crossing, Adapter] = {}
+
+
+def up(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
+    """Register an adapter that takes a node from the version before `version` to `version`."""
+    return functools.partial(_register, "up", version, op_types)
+
+
+def down(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
+    """Register the inverse. At an operator's first version, the adapter must rebuild it from others."""
+    return functools.partial(_register, "down", version, op_types)
+
+
+def _register(direction: Direction, version: int, op_types: Sequence[str], adapter: Adapter) -> Adapter:
+    for op_type in op_types:
+        if ADAPTERS.setdefault(Crossing(op_type, version, direction), adapter) is not adapter:
+            raise ValueError(f"{op_type} {version} has two adapters that go {direction}")
+    return adapter
