@@ -20,7 +20,7 @@ LARGE_TENSOR_BYTES = 4096
 _CHUNK_BYTES = 2**20
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     offset: int
     length: int
 
@@ -32,7 +32,7 @@ class DataFile:
         self.name = name
         self.path = path
         self.is_graph_file = is_graph_file
-        self.spans: set[Span] = set()
+        self.spans: set[ByteRange] = set()
         """Where the model had tensors here when it was loaded."""
         self._status = path.stat()
         self._held: int | None = None
@@ -90,7 +90,7 @@ class StoredTensor(ir.ExternalTensor):
             base_dir=str(base_dir),
         )
         self.file = file
-        self.span = Span(declared.offset or 0, declared.nbytes)
+        self.span = ByteRange(declared.offset or 0, declared.nbytes)
 
     def chunks(self) -> Iterator[bytes]:
         return self.file.chunks(*self.span)

@@ -7,7 +7,7 @@ refuses map types, and an operator that has an input and an attribute of one nam
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import onnx
 import onnx_ir as ir
@@ -77,8 +77,8 @@ class Schema:
             for output in self.outputs
         ]
         """For each output, the places of the inputs whose type it shares."""
-        attributes = schema.attributes
-        self.attributes = {name: ir.AttributeType(formal.type.value) for name, formal in attributes.items()}
+        attributes: Mapping[str, Any] = schema.attributes
+        self.attributes = {name: ir.AttributeType(int(formal.type)) for name, formal in attributes.items()}
         self.required = sorted(name for name, formal in attributes.items() if formal.required)
         self.default_attributes = {
             name: ir.serde.deserialize_attribute(formal.default_value)
