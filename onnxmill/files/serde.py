@@ -1,14 +1,20 @@
-"""Converts between protobuf and onnx_ir, keeping what onnx_ir alone would lose."""
+"""Converts between protobuf and onnx_ir, keeping what onnx_ir alone would lose.
+
+It refuses map types, which classifiers from scikit-learn return. So to the engines, a map is an opaque type whose name
+spells it out.
+"""
 
 import onnx
 import onnx_ir as ir
 
-from onnxmill.files import maps, sparse
+from onnxmill.files import sparse
 from onnxmill.files.slots import substituted, tensor_slots
-from onnxmill.graph.protos import all_scopes, value_infos
+from onnxmill.graph.protos import all_scopes, innermost, value_infos
 from onnxmill.graph.walk import default_opset
 
 _FIRST_OPSET_WITH_SPARSE_TENSORS = 11
+
+_MAP_DOMAIN = "onnxmill.map"
 
 
 def from_proto(proto: onnx.ModelProto) -> ir.Model:
@@ -17,7 +23,7 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
     for scope in all_scopes(proto):
         sparse.hide(scope, set_aside)
         for info in value_infos(scope):
-            maps.hide(info.type)
+            hide_map(info.type)
     for owner in (proto, *proto.functions):
         for opset in owner.opset_import:  # type: ignore[attr-defined]
             opset.domain = "" if opset.domain == "ai.onnx" else opset.domain
@@ -45,5 +51,30 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
         if set_aside:
             sparse.restore(scope, set_aside)
         for info in value_infos(scope):
-            maps.restore(info.type)
+            restore_map(info.type)
     return proto
+
+
+def hide_map(proto: onnx.TypeProto) -> None:
+    """Replace a map in the type by its stand-in."""
+    inner = innermost(proto)
+    if inner.HasField("map_type"):
+        inner.opaque_type.CopyFrom(
+            onnx.TypeProto.Opaque(domain=_MAP_DOMAIN, name=inner.map_type.SerializeToString().hex())
+        )
+
+
+def restore_map(proto: onnx.TypeProto) -> None:
+    inner = innermost(proto)
+    if inner.opaque_type.domain == _MAP_DOMAIN:
+        inner.map_type.ParseFromString(bytes.fromhex(inner.opaque_type.name))
+
+
+def is_map(value_type: ir.TypeProtocol) -> bool:
+    return isinstance(value_type, ir.OpaqueType) and value_type.domain == _MAP_DOMAIN
+
+
+def holds_map(value_type: ir.TypeProtocol | None) -> bool:
+    while isinstance(value_type, ir.SequenceType | ir.OptionalType):
+        value_type = value_type.elem_type
+    return value_type is not None and is_map(value_type)

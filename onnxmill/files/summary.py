@@ -5,7 +5,7 @@ from collections import Counter
 import onnx_ir as ir
 
 from onnxmill.core.report import ModelSummary, TensorSummary
-from onnxmill.files.maps import is_map
+from onnxmill.files.serde import is_map
 from onnxmill.graph.dtypes import dtype_name
 from onnxmill.graph.walk import all_nodes, operator_name, required_inputs
 

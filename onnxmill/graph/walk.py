@@ -26,10 +26,14 @@ def graphs_within(graph: ir.Graph) -> Iterator[ir.Graph]:
             yield from graphs_within(subgraph)
 
 
+def graph_owners(model: ir.Model) -> list[ir.Model | ir.Function]:
+    """Return the model and its functions. Each has an outermost graph, and opsets of its own."""
+    return [model, *model.functions.values()]
+
+
 def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
-    yield from graphs_within(model.graph)
-    for function in model.functions.values():
-        yield from graphs_within(function.graph)
+    for owner in graph_owners(model):
+        yield from graphs_within(owner.graph)
 
 
 def all_nodes(model: ir.Model) -> Iterator[ir.Node]:

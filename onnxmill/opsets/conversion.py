@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 
 import onnx
 import onnx_ir as ir
+from onnx_ir import DataType
 
 from onnxmill.core.errors import UnsupportedConversion
 from onnxmill.files.soundness import put_in_order
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
-from onnxmill.graph.dtypes import type_string
+from onnxmill.graph.dtypes import dtype_name, type_string
 from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
-from onnxmill.graph.walk import default_opset
+from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, defined_values, graph_owners
 from onnxmill.opsets.converter import Blocker, Converter, Treatment
 from onnxmill.opsets.element_types import doubtful_values, present_types
-from onnxmill.opsets.ir_versions import FIRST_IR_WITH_FUNCTIONS, lowest_ir_version, set_ir_version
 from onnxmill.opsets.reviewed import adapter_for
 from onnxmill.opsets.tracking import source_opsets
 
@@ -37,7 +37,7 @@ def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
     source = default_opset(model) or target
     _check_range(source, target)
     opsets = source_opsets(model)
-    flatten = ir_version is not None and ir_version < FIRST_IR_WITH_FUNCTIONS and bool(model.functions)
+    flatten = ir_version is not None and ir_version < _FIRST_IR_WITH_FUNCTIONS and bool(model.functions)
     if ir_version is None and _needs_only_labels(model, opsets, target):
         conversion = Conversion(model, _all_relabelled(opsets))
     else:
@@ -46,7 +46,7 @@ def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
         if conversion.blockers:
             raise _refusal(model, source, target, conversion.blockers)
     _label(conversion.model, target)
-    set_ir_version(conversion.model, _choose_ir_version(conversion.model, ir_version))
+    _set_ir_version(conversion.model, _choose_ir_version(conversion.model, ir_version))
     model.graph, model.ir_version = conversion.model.graph, conversion.model.ir_version
     functions = dict(conversion.model.functions)
     model.functions.clear()
@@ -101,7 +101,7 @@ def _attempt(model: ir.Model, target: int, *, flatten: bool = False) -> Conversi
     inlined = dict.fromkeys(model.functions if flatten else ())
     while True:
         copy = model.clone()
-        set_ir_version(copy, max(copy.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
+        _set_ir_version(copy, max(copy.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
         converter = Converter(copy, target, inlined)
         converter.run()
         blocked = [blocker.function for blocker in converter.blockers if blocker.function is not None]
@@ -133,15 +133,14 @@ def _nearest_reachable(model: ir.Model, source: int, target: int, blockers: list
 
 
 def _label(model: ir.Model, target: int) -> None:
-    owners: list[ir.Model | ir.Function] = [model, *model.functions.values()]
-    for owner in owners:
+    for owner in graph_owners(model):
         if owner is model or default_opset(owner) is not None:
             owner.opset_imports.pop("ai.onnx", None)
             owner.opset_imports[""] = target
 
 
 def _choose_ir_version(model: ir.Model, wanted: int | None) -> int:
-    lowest, cause = lowest_ir_version(model)
+    lowest, cause = _lowest_ir_version(model)
     if wanted is not None and wanted > onnx.IR_VERSION:
         raise UnsupportedConversion(f"IR version {wanted} is newer than {onnx.IR_VERSION}, the newest that onnx knows.")
     if wanted is not None and wanted < lowest:
@@ -159,3 +158,60 @@ def _foreign_operators(model: ir.Model, opsets: Mapping[ir.Node, int]) -> list[s
     return [
         f"{op_type} is not a standard operator at the source's opset, and was left as it is." for op_type in op_types
     ]
+
+
+_FIRST_IR_WITH_FUNCTIONS = 8
+
+# Element types are numbered in the order in which they came: the last of each IR version, and that version.
+_LAST_TYPES = {
+    DataType.COMPLEX128: 3,
+    DataType.BFLOAT16: 4,
+    DataType.FLOAT8E5M2FNUZ: 9,
+    DataType.INT4: 10,
+    DataType.FLOAT4E2M1: 11,
+    DataType.FLOAT8E8M0: 12,
+    DataType.INT2: 13,
+}
+
+
+def _lowest_ir_version(model: ir.Model) -> tuple[int, str]:
+    """Return the version, and what in the model calls for it. A runtime as old as the opset then loads it."""
+    needs = {3: "any model"}
+    for dtype in sorted(present_types(model)):
+        version = next((version for last, version in _LAST_TYPES.items() if dtype <= last), onnx.IR_VERSION)
+        needs[version] = f"the type {dtype_name(dtype)}"
+    needs.update(_structural_needs(model))
+    used = {"", "ai.onnx"} | {node.domain for node in all_nodes(model)}  # optimizers import every domain they know
+    for domain, opset in model.opset_imports.items():
+        if domain in used and (first := _first_ir_version(domain or "ai.onnx", opset)) is not None:
+            needs[first] = f"opset {opset} of {domain or 'ai.onnx'}"
+    return max(needs.items())
+
+
+def _first_ir_version(domain: str, opset: int) -> int | None:
+    later = onnx.helper.OP_SET_ID_VERSION_MAP.items()  # no release had opsets 2 to 4
+    return min((version for (name, released), version in later if name == domain and released >= opset), default=None)
+
+
+def _structural_needs(model: ir.Model) -> dict[int, str]:
+    functions, graphs = model.functions.values(), list(all_graphs(model))
+    has_weights = any(graph.initializers for graph in graphs)
+    features = {
+        (4, "its initializers"): has_weights and model.ir_version >= FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS,
+        (8, "optional values"): any(isinstance(v.type, ir.OptionalType) for g in graphs for v in defined_values(g)),
+        (_FIRST_IR_WITH_FUNCTIONS, "local functions"): bool(functions),
+        (9, "attribute defaults"): any(a.value is not None for f in functions for a in f.attributes.values()),
+        (10, "function overloads"): any(function.overload for function in functions),
+        (11, "device configurations"): any(node.device_configurations for node in all_nodes(model)),
+    }
+    return dict(need for need, is_present in features.items() if is_present)
+
+
+def _set_ir_version(model: ir.Model, version: int) -> None:
+    """IR 3 lists every initializer as an input. Later, that would let a caller override it, so the listing goes."""
+    if model.ir_version < FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS <= version:
+        for graph in all_graphs(model):
+            fed = [value for value in graph.inputs if not value.is_initializer()]
+            graph.inputs.clear()
+            graph.inputs.extend(fed)
+    model.ir_version = version

@@ -5,7 +5,7 @@ import math
 import onnx_ir as ir
 
 from onnxmill.graph.schemas import is_standard, schema_at
-from onnxmill.graph.walk import default_opset, graphs_within
+from onnxmill.graph.walk import default_opset, graph_owners, graphs_within
 from onnxmill.runtimes.evaluation import Array, ConstantEvaluator
 from onnxmill.shapes.analysis import analyze
 
@@ -56,10 +56,9 @@ class ValueTracker:
 
 def source_opsets(model: ir.Model) -> dict[ir.Node, int]:
     """Return the version of the default domain that governs each node. A function has its own."""
-    owners: list[ir.Model | ir.Function] = [model, *model.functions.values()]
     return {
         node: default_opset(owner) or default_opset(model) or 0
-        for owner in owners
+        for owner in graph_owners(model)
         for graph in graphs_within(owner.graph)
         for node in graph
     }

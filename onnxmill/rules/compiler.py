@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.schemas import Operator
 from onnxmill.rules.reading.allow_list import ExpressionReader
-from onnxmill.rules.reading.pattern_reader import PatternReader
-from onnxmill.rules.reading.patterns import Outputs, Pattern, root_operators
+from onnxmill.rules.reading.patterns import Outputs, Pattern, PatternReader, root_operators
 from onnxmill.rules.syntax import RuleText
 
 if TYPE_CHECKING:  # a Rule validates itself by compiling

@@ -1,8 +1,8 @@
 """Applies rules to a model until none fires."""
 
 import heapq
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnxmill.core.errors import Error
 from onnxmill.graph.editor import Editor
-from onnxmill.graph.walk import describe_node
+from onnxmill.graph.walk import describe_node, graph_owners, subgraphs
 from onnxmill.rules.budget import RuleBudget
 from onnxmill.rules.building.replacing import replace_match
 from onnxmill.rules.compiler import CompiledRule
@@ -23,7 +23,6 @@ from onnxmill.rules.matching.sequences import unchained
 from onnxmill.rules.reading.patterns import depth_of
 from onnxmill.rules.spec import NearMiss, RuleOutcome
 from onnxmill.rules.termination import TerminationGuard
-from onnxmill.rules.worklist import Worklist, in_order
 from onnxmill.shapes.analysis import Analysis
 
 MOST_MATCHES_LISTED = 20
@@ -95,8 +94,8 @@ class _Rewriter:
         for rule in rules:
             for operator in rule.roots:
                 self._by_root[operator].append(rule)
-        owners: list[ir.Model | ir.Function] = [editor.model, *editor.model.functions.values()]
-        nodes = {owner: list(in_order(owner.graph)) for owner in owners}
+        owners = graph_owners(editor.model)
+        nodes = {owner: list(_in_order(owner.graph)) for owner in owners}
         every_node = [node for owned in nodes.values() for node in owned]
         self._worklist = Worklist(every_node, reach=max((depth_of(rule.pattern) for rule in rules), default=0))
         budget, inference = RuleBudget(len(every_node)), LazyAnalysis(editor, facts)
@@ -130,7 +129,7 @@ class _Rewriter:
         self.stats[rule].add(root, result)
         if isinstance(result, Firing):
             self._guard.record(rule, result.matched, result.made)
-            new_nodes = list(in_order(result.made))
+            new_nodes = list(_in_order(result.made))
             self._worklist.note_change(new_nodes, result.readers)
             for node in new_nodes:
                 self._contexts[node.graph] = context
@@ -188,3 +187,63 @@ def _used_elsewhere(context: Context, matched: Sequence[ir.Node]) -> Reason | No
                 context.counted_uses = True
                 return partial("the inner value {!r} is also used elsewhere".format, value.name)
     return None
+
+
+class Worklist:
+    """The nodes at which rules are still to be tried: each once, and again only when something near it changed."""
+
+    def __init__(self, nodes: Sequence[ir.Node], reach: int) -> None:
+        """`reach` is the most nodes on a path through any pattern."""
+        self._reach = reach
+        self._first_pass = deque(nodes)
+        self._unvisited = set(nodes)
+        self._again: dict[ir.Node, None] = {}
+        """A stack with no repeats."""
+        self._waiting: dict[ir.Node, None] = {}
+        self._changed = False
+
+    def __iter__(self) -> Iterator[ir.Node]:
+        while self._again or self._first_pass or self._start_another_pass():
+            if self._again:
+                node = self._again.popitem()[0]
+            else:
+                node = self._first_pass.popleft()
+                self._unvisited.discard(node)
+            if node.graph is not None:
+                yield node
+
+    def note_change(self, made: Sequence[ir.Node], readers: Sequence[ir.Node]) -> None:
+        """Visit next the new nodes, then those that read what was replaced or can reach it with a pattern."""
+        self._changed = True
+        affected = () if self._unvisited.issuperset(readers) else self._downstream(readers)
+        for node in reversed([*made, *affected]):
+            self._again.pop(node, None)
+            self._again[node] = None
+
+    def wait(self, node: ir.Node) -> None:
+        """Try the node again at the end, when what shared its values may be gone."""
+        self._waiting[node] = None
+
+    def _start_another_pass(self) -> bool:
+        if self._changed:
+            self._first_pass, self._waiting, self._changed = deque(self._waiting), {}, False
+        return bool(self._first_pass)
+
+    def _downstream(self, readers: Iterable[ir.Node]) -> list[ir.Node]:
+        found: dict[ir.Node, None] = {}
+        for _ in range(self._reach):
+            # All that follows a node still to be visited is still to be visited too.
+            ring = dict.fromkeys(node for node in readers if node not in self._unvisited and node not in found)
+            if not ring:
+                break
+            found |= ring
+            readers = [reader for node in ring for reader in node.successors()]
+        return list(found)
+
+
+def _in_order(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
+    """Yield the nodes, with those of their sub-graphs, each after all that it depends on."""
+    for node in nodes:
+        for subgraph in subgraphs(node) if node.attributes.data else ():
+            yield from _in_order(subgraph)
+        yield node

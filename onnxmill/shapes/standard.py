@@ -5,7 +5,7 @@ import functools
 import onnx
 import onnx_ir as ir
 
-from onnxmill.files import maps
+from onnxmill.files.serde import hide_map, restore_map
 from onnxmill.graph.schemas import Schema
 from onnxmill.shapes.context import InferenceContext, as_constant
 from onnxmill.shapes.expressions import Expr, Size
@@ -53,7 +53,7 @@ def _type_proto(abstract: AbstractValue, names: dict[Expr, str]) -> onnx.TypePro
     if (shape := abstract.innermost.shape) is not None:
         value.shape = ir.Shape([names.setdefault(s, f"s{len(names)}") if isinstance(s, Expr) else s for s in shape])
     proto = ir.serde.serialize_value(value).type
-    maps.restore(proto)
+    restore_map(proto)
     return proto
 
 
@@ -63,7 +63,7 @@ def _tensor_proto(ctx: InferenceContext, index: int) -> onnx.TensorProto | None:
 
 
 def _abstract(proto: onnx.TypeProto, sizes: dict[str | None, Size]) -> AbstractValue:
-    maps.hide(proto)
+    hide_map(proto)
     shape = ir.serde.deserialize_type_proto_for_shape(proto)
     known = None if shape is None else [size if isinstance(size, int) else sizes.get(size.value) for size in shape]
     return of_type(ir.serde.deserialize_type_proto_for_type(proto), known)

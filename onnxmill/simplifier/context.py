@@ -12,7 +12,15 @@ from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, sto
 from onnxmill.graph.internals import use_count
 from onnxmill.graph.origin import Origin, mark, origin_of
 from onnxmill.graph.schemas import schema_at
-from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, defined_values, graphs_within, is_used
+from onnxmill.graph.walk import (
+    all_graphs,
+    all_nodes,
+    default_opset,
+    defined_values,
+    graph_owners,
+    graphs_within,
+    is_used,
+)
 from onnxmill.shapes.analysis import analyze
 from onnxmill.simplifier.spilling import Spill, SpillingEditor
 
@@ -37,9 +45,8 @@ class PassContext:
         # An annotation may be stale, and what is folded on its word cannot be taken back.
         self.facts = analyze(model, trust_annotations=False, cautious=True)
         self.editor = SpillingEditor(model, self.facts.add, spill)
-        owners: list[ir.Model | ir.Function] = [model, *model.functions.values()]
-        self.roots = [owner.graph for owner in owners]
-        self._owners = {graph: owner for owner in owners for graph in graphs_within(owner.graph)}
+        self.roots = [owner.graph for owner in graph_owners(model)]
+        self._owners = {graph: owner for owner in graph_owners(model) for graph in graphs_within(owner.graph)}
 
     def opset(self, node: ir.Node) -> int:
         return default_opset(self._owners[graph_of(node)]) or default_opset(self.model) or 1

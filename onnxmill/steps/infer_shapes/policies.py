@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnxmill.files.maps import holds_map
+from onnxmill.files.serde import holds_map
 from onnxmill.graph.walk import all_graphs, defined_values
 from onnxmill.shapes.analysis import Analysis
 from onnxmill.shapes.declared import SymbolNamer, declared_shape, declared_size, is_generated, names_in
