@@ -195,7 +195,12 @@ def _forms(schema, document):
             target = target[name]
         return _forms(target, document)
     alternatives = schema.get("anyOf") or schema.get("oneOf")
-    return [form for one in alternatives for form in _forms(one, document)] if alternatives else [schema]
+    if not alternatives:
+        return [schema]
+    forms = [form for one in alternatives for form in _forms(one, document)]
+    lists = [form for form in forms if form.get("type") == "string" and _values(form)]
+    joined = [{"type": "string", "enum": [value for form in lists for value in _values(form)]}] if lists else []
+    return joined + [form for form in forms if form not in lists]
 
 
 def _member(form, key):

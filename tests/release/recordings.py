@@ -35,7 +35,7 @@ def write(release, name, content, root=None, depth=2):
     """JSON gets a line for each entry of its top `depth` levels, which keeps it both short and searchable."""
     text = _json_lines(content, depth) + "\n" if name.endswith(".json") else content
     if root:
-        text = re.sub(rf"\b{re.escape(socket.gethostname())}\b", "host", text.replace(root, ROOT_MARK))
+        text = re.sub(rf"\b{re.escape(socket.gethostname())}(?=:\d)", "host", text.replace(root, ROOT_MARK))
     (DATA / release / name).parent.mkdir(parents=True, exist_ok=True)
     (DATA / release / name).write_text(text)
 
