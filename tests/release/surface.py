@@ -10,6 +10,7 @@ import inspect
 import json
 import sys
 import tomllib
+import types
 import typing
 from functools import cached_property
 from pathlib import Path
@@ -48,10 +49,13 @@ def types_in(annotation):
 
 
 def returned_by(function):
+    """Resolve the return type alone, since those of parameters may be imported only for type checkers."""
+    function = inspect.unwrap(function)
+    alone = types.SimpleNamespace(__annotations__={"return": function.__annotations__.get("return")})
     try:
-        return typing.get_type_hints(function).get("return")
-    except NameError:  # a parameter's type is imported only for type checkers
-        return function.__annotations__.get("return")
+        return typing.get_type_hints(alone, function.__globals__)["return"]
+    except NameError:
+        return None
 
 
 def describe_function(path, function, above):
