@@ -4,10 +4,9 @@ from collections.abc import Callable, Collection, Iterator
 
 import onnx_ir as ir
 
-from onnxmill.axes.selection import Axis
 from onnxmill.graph.walk import all_graphs, defined_values
 from onnxmill.shapes.analysis import Analysis
-from onnxmill.shapes.declared import declared_size
+from onnxmill.shapes.declared import Axis, declared_size
 from onnxmill.shapes.sizes import Size, parse_size, symbol, symbols_of
 
 Declared = int | str | None
@@ -69,4 +68,4 @@ def derived(facts: Analysis, axis: Axis) -> "Size | None":
 
 def input_symbols(facts: Analysis) -> dict[Axis, str]:
     """Return the engine's name for each dynamic axis of an input. Those that the model leaves unnamed have one too."""
-    return {Axis(place.value, place.axis): name for name, places in facts.input_axes.items() for place in places}
+    return {axis: name for name, axes in facts.input_axes.items() for axis in axes}

@@ -14,10 +14,9 @@ from onnxmill.axes.annotations import (
     read_as_formula,
     redeclare,
 )
-from onnxmill.axes.selection import Axis
 from onnxmill.core.errors import InvalidPipeline, NameConflict
 from onnxmill.shapes.analysis import Analysis
-from onnxmill.shapes.declared import is_generated
+from onnxmill.shapes.declared import Axis, is_generated
 from onnxmill.shapes.expressions import from_terms
 from onnxmill.shapes.sizes import Expr, Size, format_size, parse_size, replace_atoms, substitute, symbol, symbols_of
 

@@ -9,16 +9,9 @@ import onnx_ir as ir
 from onnxmill.core.errors import InvalidPipeline, UnknownName
 from onnxmill.core.options import Missing
 from onnxmill.graph.lookup import report_missing
+from onnxmill.shapes.declared import Axis
 
 Setting = TypeVar("Setting")
-
-
-class Axis(NamedTuple):
-    value: ir.Value
-    position: int
-
-    def __str__(self) -> str:
-        return f"axis {self.position} of {self.value.name!r}"
 
 
 class Selector(NamedTuple):

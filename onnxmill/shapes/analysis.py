@@ -68,7 +68,7 @@ class Analysis:
         shapes: dict[ir.Value, list[Any] | None] = {value: declared_shape(value) for value in self.model.graph.inputs}
         for name, places in self.input_axes.items():
             for place in places:
-                cast(list[Any], shapes[place.value])[place.axis] = sizes.get(name, symbol(name))
+                cast(list[Any], shapes[place.value])[place.position] = sizes.get(name, symbol(name))
         stored = {value: stored_constant(value, self.model) for value in shapes}
         return [
             of_type(value.type, shapes[value]) if (tensor := stored[value]) is None else of_stored(tensor)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -16,10 +16,12 @@ _NOT_NAMES = ("", "?", "-1", "None")
 _GENERATED = re.compile(r"(_dim_|\bunk_+|\b_d)\d+\b")
 
 
-@dataclass(frozen=True)
-class InputAxis:
+class Axis(NamedTuple):
     value: ir.Value
-    axis: int
+    position: int
+
+    def __str__(self) -> str:
+        return f"axis {self.position} of {self.value.name!r}"
 
 
 def declared_size(size: int | ir.SymbolicDim) -> int | str | None:
@@ -44,20 +46,20 @@ def is_generated(name: str) -> bool:
     return _GENERATED.search(name) is not None
 
 
-def find_input_axes(model: ir.Model) -> dict[str, list[InputAxis]]:
+def find_input_axes(model: ir.Model) -> dict[str, list[Axis]]:
     """Return the dynamic input axes by name. An unnamed one gets a name of its own, such as `pixels_dim_0`."""
     inputs = {
         value: declared_shape(value) or [] for value in model.graph.inputs if stored_constant(value, model) is None
     }
     names = Names(size for shape in inputs.values() for size in shape if isinstance(size, str))
-    axes: dict[str, list[InputAxis]] = {}
+    axes: dict[str, list[Axis]] = {}
     for value, shape in inputs.items():
         for axis, size in enumerate(shape):
             if size is None:
                 stem = re.sub(r"\W|^(?=\d)", "_", value.name or "", flags=re.ASCII)
                 size = names.fresh(f"{stem}_dim_{axis}")
             if isinstance(size, str):
-                axes.setdefault(size, []).append(InputAxis(value, axis))
+                axes.setdefault(size, []).append(Axis(value, axis))
     return axes
 
 

@@ -42,10 +42,11 @@ class RenameAxes(NamingStep[RenameAxesReport]):
     def apply(self, model: ir.Model, context: StepContext) -> tuple[RenameAxesReport, Claim]:
         from onnxmill.axes.annotations import declared, declared_rank, derived
         from onnxmill.axes.renaming import Renaming
-        from onnxmill.axes.selection import Axis, Selector
+        from onnxmill.axes.selection import Selector
         from onnxmill.graph.lookup import report_missing, values_by_name
         from onnxmill.graph.walk import required_inputs
         from onnxmill.shapes.analysis import analyze
+        from onnxmill.shapes.declared import Axis
 
         facts = analyze(model)
         renaming = Renaming(model, facts)

@@ -12,7 +12,7 @@ from tests.shapes.random_graphs import REFUSALS, RandomGraph
 
 
 def false_elements(facts, actual):
-    sizes = {name: actual[place.value.name].shape[place.axis] for name, (place, *_) in facts.input_axes.items()}
+    sizes = {name: actual[place.value.name].shape[place.position] for name, (place, *_) in facts.input_axes.items()}
     for value in (value for node in facts.model.graph for value in node.outputs):
         if (elements := facts.elements(value)) is not None:
             for element, real in zip(elements.flat, actual[value.name].flat, strict=True):

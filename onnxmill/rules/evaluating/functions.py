@@ -12,9 +12,8 @@ import onnx_ir as ir
 
 from onnxmill.graph.walk import operator_name
 from onnxmill.rules.budget import check_integer_bits
-from onnxmill.rules.evaluating.arithmetic import Operation, calculate, pay_for_broadcast
 from onnxmill.rules.evaluating.context import Context
-from onnxmill.rules.evaluating.logic import Deferred, same, some_is
+from onnxmill.rules.evaluating.operators import Deferred, Operation, calculate, pay_for_broadcast, same, some_is
 from onnxmill.rules.evaluating.values import (
     Array,
     Undecided,

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from onnxmill.graph.schemas import Operator
-from onnxmill.rules.evaluating.arithmetic import OPERATIONS, calculate, negate
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.functions import FUNCTIONS, QUANTIFIERS
-from onnxmill.rules.evaluating.logic import Deferred, compare, some_is, truth
+from onnxmill.rules.evaluating.operators import OPERATIONS, Deferred, calculate, compare, negate, some_is, truth
 from onnxmill.rules.evaluating.values import Attributes, Undecided, as_integer, as_list, plain, show
 from onnxmill.rules.syntax import dotted_name
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.rules.evaluating.context import Context
-from onnxmill.rules.evaluating.logic import same
+from onnxmill.rules.evaluating.operators import same
 from onnxmill.rules.evaluating.values import Attributes, NormalizedAxis, Undecided, as_list, as_tensor, plain
 
 _WINDOWED = frozenset({"AveragePool", "Conv", "ConvInteger", "ConvTranspose", "LpPool", "MaxPool", "MaxUnpool"})

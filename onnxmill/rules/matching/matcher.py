@@ -14,7 +14,7 @@ from onnxmill.graph.schemas import Operator
 from onnxmill.graph.walk import is_used
 from onnxmill.rules.evaluating.context import Context
 from onnxmill.rules.evaluating.interpreter import Interpreter
-from onnxmill.rules.evaluating.logic import same
+from onnxmill.rules.evaluating.operators import same
 from onnxmill.rules.evaluating.values import Undecided, as_list, plain, show
 from onnxmill.rules.matching.attributes import NodeReader
 from onnxmill.rules.matching.sequences import Sharing, State, in_turn

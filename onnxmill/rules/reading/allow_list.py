@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Iterable, Mapping
 
 from onnxmill.core.errors import suggest
-from onnxmill.rules.evaluating.arithmetic import OPERATIONS
 from onnxmill.rules.evaluating.functions import FUNCTIONS
+from onnxmill.rules.evaluating.operators import OPERATIONS
 from onnxmill.rules.reading.vocabulary import Kind, check_call, check_name, read_operator
 from onnxmill.rules.syntax import MAX_NESTING, RuleText, dotted_name
 

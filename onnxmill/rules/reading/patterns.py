@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from onnxmill.graph.schemas import Operator
-from onnxmill.rules.evaluating.arithmetic import OPERATIONS
 from onnxmill.rules.evaluating.functions import FUNCTIONS
+from onnxmill.rules.evaluating.operators import OPERATIONS
 from onnxmill.rules.reading.vocabulary import Kind, check_call, check_name, read_operator
 from onnxmill.rules.syntax import RuleText, alternatives, is_choice
 

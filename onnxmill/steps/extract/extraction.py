@@ -12,8 +12,7 @@ from onnxmill.graph.dtypes import DTYPES_BY_NAME, dtype_name
 from onnxmill.graph.lookup import report_missing, values_by_name
 from onnxmill.graph.walk import defined_values, graphs_within
 from onnxmill.shapes.analysis import Analysis, analyze
-from onnxmill.steps.extract.cut import Cut, Nesting, plan_cut
-from onnxmill.steps.extract.surgery import carry_out
+from onnxmill.steps.extract.cut import Cut, Nesting, carry_out, plan_cut
 
 if TYPE_CHECKING:
     from onnxmill.steps.extract import Extract

@@ -48,7 +48,7 @@ class FixAxes(NamingStep[FixAxesReport]):
         fixed: dict[str, dict[int, int]] = {}
         for name, size in sizes.items():
             for place in before.input_axes[name]:
-                fixed.setdefault(place.value.name or "", {})[place.axis] = size
+                fixed.setdefault(place.value.name or "", {})[place.position] = size
         warnings += [
             f"{name!r} follows from the others, and is now {sizes[name]}." for name in sizes if name not in wishes
         ]
@@ -59,7 +59,7 @@ class FixAxes(NamingStep[FixAxesReport]):
 
     def check(self, model: ir.Model, report: FixAxesReport) -> None:
         from onnxmill.axes.annotations import declared
-        from onnxmill.axes.selection import Axis
+        from onnxmill.shapes.declared import Axis
 
         for value in model.graph.inputs:
             for position, size in report.fixed.get(value.name or "", {}).items():

@@ -17,11 +17,12 @@ from onnxmill.axes.annotations import (
     read_as_formula,
     redeclare,
 )
-from onnxmill.axes.selection import Axis, Selector
+from onnxmill.axes.selection import Selector
 from onnxmill.core.errors import InvalidPipeline, ShapeConflict, listing
 from onnxmill.graph.lookup import report_missing, values_by_name
 from onnxmill.graph.walk import describe_node, required_inputs
 from onnxmill.shapes.analysis import Analysis, analyze
+from onnxmill.shapes.declared import Axis
 from onnxmill.shapes.sizes import Expr, evaluate, format_size, parse_size, substitute, symbol, symbols_of
 
 if TYPE_CHECKING:

@@ -59,7 +59,7 @@ class FreeAxes(NamingStep[FreeAxesReport]):
 
     def check(self, model: ir.Model, report: FreeAxesReport) -> None:
         from onnxmill.axes.annotations import declared
-        from onnxmill.axes.selection import Axis
+        from onnxmill.shapes.declared import Axis
 
         for value in model.graph.inputs:
             for position in report.freed.get(value.name or "", {}):

@@ -6,10 +6,10 @@ from fractions import Fraction
 
 import onnx_ir as ir
 
-from onnxmill.axes.selection import Axis
 from onnxmill.graph.editor import Builder
 from onnxmill.graph.walk import graphs_within
 from onnxmill.shapes.analysis import Analysis
+from onnxmill.shapes.declared import Axis
 from onnxmill.shapes.sizes import Expr, Size, substitute, symbols_of
 
 

@@ -6,13 +6,13 @@ import onnx_ir as ir
 
 from onnxmill.axes.annotations import Declared, declare, declared, derived, redeclare
 from onnxmill.axes.renaming import Renaming
-from onnxmill.axes.selection import Axis
 from onnxmill.core.errors import ShapeConflict, listing
 from onnxmill.graph.editor import Editor
 from onnxmill.graph.origin import Origin, mark
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.walk import describe_node, read_values
 from onnxmill.shapes.analysis import Analysis, analyze
+from onnxmill.shapes.declared import Axis
 from onnxmill.shapes.sizes import Expr, format_size
 from onnxmill.steps.free_axes.freed import FreedSizes, Unrepairable
 from onnxmill.steps.free_axes.repairs import REPAIRS, Repair
