@@ -16,9 +16,8 @@ from sqlalchemy import Table
 
 from benchmarks.setting import deployment, run_parts, verdict
 from onnxmill_service.access.keys import create_key
-from onnxmill_service.jobs.claiming import Claimer
-from onnxmill_service.jobs.tables import jobs
-from onnxmill_service.provenance.tables import provenance
+from onnxmill_service.database.tables import jobs, provenance
+from onnxmill_service.scheduling.claiming import JobClaimer
 from tests.support.deployments import Deployment
 from tests.support.job_models import INFER, relu
 from tests.support.servers import HOST, ROOT, Process, answers, free_port
@@ -111,7 +110,7 @@ def seconds_to_get(mill: Deployment, path: str) -> float:
     return mill.http.get(path).raise_for_status().elapsed.total_seconds()
 
 
-def seconds_to_claim(mill: Deployment, claimer: Claimer) -> float:
+def seconds_to_claim(mill: Deployment, claimer: JobClaimer) -> float:
     with mill.database.write() as connection:
         started = time.perf_counter()
         assert claimer.claim(connection)
@@ -162,7 +161,7 @@ def stored_history(mill: Deployment, count: int) -> dict[str, Callable[[], float
         "list by source": f"/v1/jobs?source={mill.zoo}/0/1.onnx",
         "list by source prefix": f"/v1/jobs?source={mill.zoo}/2/",
     }
-    claim = partial(seconds_to_claim, mill, Claimer("benchmark", ["default", "large"], 30))
+    claim = partial(seconds_to_claim, mill, JobClaimer("benchmark", ["default", "large"], 30))
     return {title: partial(seconds_to_get, mill, path) for title, path in paths.items()} | {"claim": claim}
 
 

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from sqlalchemy import select
 
-from onnxmill_service.provenance.tables import provenance
+from onnxmill_service.database.tables import provenance
 from tests.support.deployments import unique
 from tests.support.models import assert_same_outputs, floats, parse, run_model
 from tests.support.zoo import zoo_feeds, zoo_path

@@ -22,7 +22,7 @@ STAGES = {
 
 
 @dataclass(frozen=True)
-class Activity:
+class ProgressLine:
     progress: Progress
     task: TaskID
 
@@ -44,7 +44,7 @@ class Activity:
 
 
 @contextmanager
-def activity(doing: str) -> Iterator[Activity]:
+def activity(doing: str) -> Iterator[ProgressLine]:
     """Show the line until the block ends. Whatever a plug-in prints meanwhile stays off standard output."""
     progress = Progress(
         SpinnerColumn(),
@@ -57,4 +57,4 @@ def activity(doing: str) -> Iterator[Activity]:
         expand=True,
     )
     with redirect_stdout(sys.stderr), progress:
-        yield Activity(progress, progress.add_task(printable(doing), total=None))
+        yield ProgressLine(progress, progress.add_task(printable(doing), total=None))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from onnxmill.core.errors import Error
-from onnxmill_cli import batches, jobs, keys, lineage, models, pipelines, serving, steps
+from onnxmill_cli import models, pipelines, remote, serving, steps
 from onnxmill_cli.terminal import print_error, print_json
 
 FAILED, INTERRUPTED = 1, 130
@@ -21,11 +21,9 @@ app = typer.Typer(
 app.add_typer(pipelines.app)
 app.add_typer(steps.app)
 app.add_typer(models.app)
-app.add_typer(jobs.app)
-app.add_typer(batches.app)
-app.add_typer(lineage.app)
+app.add_typer(remote.app)
 app.add_typer(serving.app)
-app.add_typer(keys.app, name="keys", rich_help_panel=serving.PANEL)
+app.add_typer(serving.keys_app, name="keys", rich_help_panel=serving.PANEL)
 
 
 class InvalidUsage(Error):

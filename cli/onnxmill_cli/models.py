@@ -7,7 +7,7 @@ import typer
 
 from onnxmill_cli.activity import activity
 from onnxmill_cli.parameters import LOCAL_PANEL, AsJson, Model, refuse_uri
-from onnxmill_cli.terminal import print_json, show
+from onnxmill_cli.terminal import present
 
 app = typer.Typer()
 
@@ -29,13 +29,10 @@ def inspect(
     """Describe a model, or search its tensors."""
     with activity("Reading"):
         from onnxmill.inspection.description import inspect_model
-        from onnxmill_cli.views.inspections import inspection_blocks
+        from onnxmill_cli.views.models import inspection_blocks
 
         inspection = inspect_model(model, search)
-    if as_json:
-        print_json(inspection)
-    else:
-        show(*inspection_blocks(inspection))
+    present(inspection, lambda: inspection_blocks(inspection), as_json)
 
 
 @app.command(rich_help_panel=LOCAL_PANEL, epilog="Example: onnxmill diff in.onnx out.onnx")
@@ -48,10 +45,7 @@ def diff(
     """Show what changed in the interface, nodes and weights."""
     with activity("Comparing"):
         from onnxmill.inspection.difference import diff_models
-        from onnxmill_cli.views.differences import difference_blocks
+        from onnxmill_cli.views.models import difference_blocks
 
         difference = diff_models(before, after)
-    if as_json:
-        print_json(difference)
-    else:
-        show(*difference_blocks(difference, limit))
+    present(difference, lambda: difference_blocks(difference, limit), as_json)

@@ -8,8 +8,7 @@ import typer
 from onnxmill.pipeline.document import Pipeline
 from onnxmill_cli.activity import activity
 from onnxmill_cli.parameters import LOCAL_PANEL, AsJson, Model, Output
-from onnxmill_cli.terminal import print_json, show
-from onnxmill_cli.views.parts import wrote
+from onnxmill_cli.terminal import present, print_json, wrote
 from onnxmill_cli.views.reports import report_blocks
 
 app = typer.Typer()
@@ -32,10 +31,7 @@ def run_pipeline(pipeline: Pipeline, source: Path, output: Path, as_json: bool) 
         from onnxmill.pipeline import runner
 
         report = runner.run(pipeline, source, output, progress=lambda stage, step: now.stage(stage, step, step_types))
-    if as_json:
-        print_json(report)
-    else:
-        show(*report_blocks(report), wrote(output))
+    present(report, lambda: [*report_blocks(report), wrote(output)], as_json)
 
 
 @app.command(rich_help_panel=LOCAL_PANEL, epilog="Example: onnxmill schema > pipeline.schema.json")

@@ -1,7 +1,8 @@
 """All output goes through here, so that a name from a model is never taken for markup or an escape sequence."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import pydantic_core
 import typer
@@ -98,6 +99,14 @@ def print_json(document: object) -> None:
     typer.echo(pydantic_core.to_json(document, indent=2, ensure_ascii=True, inf_nan_mode="null"))
 
 
+def present(document: object, blocks: Callable[[], Iterable[RenderableType | None]], as_json: bool) -> None:
+    """Print a command's result, for a program or for a person."""
+    if as_json:
+        print_json(document)
+    else:
+        show(*blocks())
+
+
 def print_error(code: str, message: str, step: str | None = None) -> None:
     heading = text(("Error", "bold red"), f" in {step}" if step else "", (f" ({code})", "dim"))
     console(stderr=True).print(heading, paragraph(message), sep="\n")
@@ -105,3 +114,11 @@ def print_error(code: str, message: str, step: str | None = None) -> None:
 
 def _as_text(cell: Cell) -> Text:
     return text(cell) if isinstance(cell, str) else cell
+
+
+def wrote(path: Path | None) -> Text | None:
+    return text("Wrote ", (str(path), "bold")) if path else None
+
+
+def first_few(items: list[Text], most: int) -> list[Text]:
+    return items if len(items) <= most + 1 else [*items[:most], text((f"and {len(items) - most:,} more", "dim"))]

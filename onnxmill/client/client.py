@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from onnxmill.client import downloads
+from onnxmill.client import transfers
 from onnxmill.client.connection import Connection
 from onnxmill.client.errors import Cancelled, InvalidRequest, StillRunning
 from onnxmill.client.local_files import digest_of
-from onnxmill.client.sending import JobOptions, Location, Submission, as_list, given
+from onnxmill.client.sending import Location, Submission, SubmitOptions, as_list, given
 from onnxmill.client.transfers import TransferProgress
 from onnxmill.core.errors import Error
 from onnxmill.core.schemas.base import Item, Page
@@ -57,7 +57,7 @@ class Client:
         source_version_id: str | None = None,
         idempotency_key: str | None = None,
         progress: TransferProgress | None = None,
-        **options: Unpack[JobOptions],
+        **options: Unpack[SubmitOptions],
     ) -> Job:
         """Queue a job, and return it at once.
 
@@ -78,7 +78,7 @@ class Client:
         dry_run: bool = False,
         idempotency_key: str | None = None,
         progress: TransferProgress | None = None,
-        **options: Unpack[JobOptions],
+        **options: Unpack[SubmitOptions],
     ) -> Batch:
         """Queue a job for each model under a prefix, in a local folder or in a list, and return the batch at once."""
         request = Submission(self._connection, options, idempotency_key, progress)
@@ -132,8 +132,8 @@ class Client:
         """
         if isinstance(work, Batch):
             jobs = self.list_jobs(batch=self.wait(work).id, state="succeeded")
-            return downloads.of_batch(self._connection, work, jobs, Path(output), progress)
-        return downloads.of_job(self._connection, self.wait(work), Path(output), progress)
+            return transfers.download_batch(self._connection, work, jobs, Path(output), progress)
+        return transfers.download_job(self._connection, self.wait(work), Path(output), progress)
 
     def report(self, batch: Batch | str, /) -> BatchReport:
         """Return a row for each of a batch's models, and its failures grouped by cause."""

@@ -17,7 +17,7 @@ from onnxmill.core.options import describe_problems
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
-PASSING_STATUSES = (429, 502, 503, 504)
+TRANSIENT_STATUSES = (429, 502, 503, 504)
 FIRST_CONTACT_SECONDS = 1.5
 """How long to try an address that has never answered: it is more often wrong than restarting."""
 FIRST_PAUSE_SECONDS = 0.1
@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class _Passing(Exception):
+class _TransientFailure(Exception):
     """A failure that may be gone at the next try."""
 
     def __init__(self, error: Error, retry_after: float = 0) -> None:
@@ -74,27 +74,29 @@ class Connection:
         try:
             with closing(self._http.send(self._build(method, path, request), stream=True)) as response:
                 self._has_answered = True
-                if response.status_code in PASSING_STATUSES:
+                if response.status_code in TRANSIENT_STATUSES:
                     retry_after = response.headers.get("Retry-After", "")
-                    raise _Passing(self._refusal(response), int(retry_after) if retry_after.isdecimal() else 0)
+                    raise _TransientFailure(self._refusal(response), int(retry_after) if retry_after.isdecimal() else 0)
                 if not response.is_success:
                     raise self._refusal(response)
                 yield response
         except httpx.RequestError as error:
             cause = str(error).rstrip(".") or type(error).__name__
             way_out = "Start it with `onnxmill up`, or set ONNXMILL_URL to its address."
-            raise _Passing(Unreachable(f"Cannot reach the service at {self._url}: {cause}. {way_out}")) from None
+            raise _TransientFailure(
+                Unreachable(f"Cannot reach the service at {self._url}: {cause}. {way_out}")
+            ) from None
 
     def retrying(self, attempt: Callable[[], Result]) -> Result:
         first_failure, backoff = None, FIRST_PAUSE_SECONDS
         while True:
             try:
                 return attempt()
-            except _Passing as passing:
+            except _TransientFailure as failure:
                 first_failure = first_failure or time.monotonic()
-                pause = max(backoff * random.uniform(0.5, 1), passing.retry_after)
-                if time.monotonic() + pause - first_failure > self._patience():
-                    raise passing.error from None
+                pause = max(backoff * random.uniform(0.5, 1), failure.retry_after)
+                if time.monotonic() + pause - first_failure > self._retry_window():
+                    raise failure.error from None
             time.sleep(pause)
             backoff = min(2 * backoff, LONGEST_PAUSE_SECONDS)
 
@@ -104,14 +106,14 @@ class Connection:
         except (TypeError, ValueError) as error:
             raise InvalidRequest(f"The request holds a value that cannot be sent: {error}.") from None
 
-    def _patience(self) -> float:
+    def _retry_window(self) -> float:
         return self._retry_seconds if self._has_answered else min(self._retry_seconds, FIRST_CONTACT_SECONDS)
 
     def _refusal(self, response: httpx.Response) -> Error:
         try:
-            problem = _Problem.model_validate_json(response.read())
+            problem = _ProblemSummary.model_validate_json(response.read())
         except ValidationError:
-            kind = Unreachable if response.status_code in PASSING_STATUSES else UnexpectedAnswer
+            kind = Unreachable if response.status_code in TRANSIENT_STATUSES else UnexpectedAnswer
             moved = f", and points to {response.headers['Location']}" if response.has_redirect_location else ""
             return kind(
                 f"{self._url} answered {response.status_code} {response.reason_phrase}{moved}. "
@@ -120,7 +122,7 @@ class Connection:
         return Error.from_dict({"code": problem.code, "message": problem.detail})
 
 
-class _Problem(BaseModel):
+class _ProblemSummary(BaseModel):
     code: str
     detail: str
 

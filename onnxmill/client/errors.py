@@ -1,4 +1,4 @@
-"""The errors that arise on the client's side. Every other one is rebuilt from the service's answer."""
+"""The errors that can arise on the client's side. Every other one is rebuilt from the service's answer."""
 
 from onnxmill.core.errors import Error
 
@@ -8,6 +8,8 @@ class InvalidRequest(Error):
 
 
 class Unauthorized(Error):
+    """The key is missing, unknown or revoked."""
+
     code = "unauthorized"
 
 

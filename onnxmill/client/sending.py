@@ -24,7 +24,7 @@ _URI = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]+:/")
 _SAVED_PIPELINE = re.compile(r"(?!.*\.(ya?ml|json)$)\w[\w.-]*(@\d+)?", re.IGNORECASE)
 
 
-class JobOptions(TypedDict, total=False):
+class SubmitOptions(TypedDict, total=False):
     """What jobs and batches both take, under the API's own names. None stands for the default."""
 
     destination: str | None
@@ -40,7 +40,7 @@ class Submission:
     """One request. Its key makes it safe to repeat, and decides where its files go."""
 
     def __init__(
-        self, connection: Connection, options: JobOptions, key: str | None, progress: TransferProgress | None
+        self, connection: Connection, options: SubmitOptions, key: str | None, progress: TransferProgress | None
     ) -> None:
         self._connection, self._progress = connection, progress
         self._key = key or uuid.uuid4().hex

@@ -1,1 +1,1 @@
-"""What a job is, and the API, pages and commands around it. Not public Python."""
+"""What a job is, and the API and pages around it. Not public Python."""

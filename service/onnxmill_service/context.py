@@ -1,4 +1,4 @@
-"""What one process holds for its whole life."""
+"""What one process holds for its whole life, and how it starts."""
 
 import gc
 import os

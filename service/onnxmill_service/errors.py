@@ -1,20 +1,13 @@
-"""The errors that the service adds to the library's."""
+"""The errors that the service adds to the library's, and the three that it shares with the client."""
 
+from onnxmill.client.errors import InvalidRequest as InvalidRequest
+from onnxmill.client.errors import NoModels as NoModels
+from onnxmill.client.errors import Unauthorized as Unauthorized
 from onnxmill.core.errors import Error
-
-
-class InvalidRequest(Error):
-    code = "invalid_request"
 
 
 class InvalidSettings(Error):
     code = "invalid_settings"
-
-
-class Unauthorized(Error):
-    """The key is missing, unknown or revoked."""
-
-    code = "unauthorized"
 
 
 class Forbidden(Error):
@@ -76,3 +69,7 @@ class TimedOut(Error):
 
 class OutOfMemory(Error):
     code = "out_of_memory"
+
+
+class DestinationConflict(Error):
+    code = "destination_conflict"

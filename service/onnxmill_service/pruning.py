@@ -7,14 +7,18 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Column, Connection, delete, func, select
 
 from onnxmill_service.access.callers import column_within, results_root, uploads_root
-from onnxmill_service.callbacks.tables import callbacks
 from onnxmill_service.database.connections import Database
-from onnxmill_service.jobs.tables import idempotency_keys, jobs, pipeline_documents
-from onnxmill_service.provenance.tables import provenance
+from onnxmill_service.database.tables import (
+    callbacks,
+    deliveries,
+    idempotency_keys,
+    jobs,
+    pipeline_documents,
+    provenance,
+)
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.registry import store_for
-from onnxmill_service.stores.uris import Uri
-from onnxmill_service.triggers.tables import deliveries
+from onnxmill_service.uris import Uri
 
 EXPIRING_ROWS: tuple[Column[datetime], ...] = (
     idempotency_keys.c.created_at,
@@ -25,14 +29,14 @@ EXPIRING_ROWS: tuple[Column[datetime], ...] = (
 
 
 @dataclass
-class Tally:
+class PruneTotals:
     count: int = 0
     bytes: int = 0
 
 
 def prune(
     settings: Settings, database: Database, *, days: float, recorded_results: bool, dry_run: bool
-) -> dict[str, Tally]:
+) -> dict[str, PruneTotals]:
     """Return how much of each kind was removed."""
     cutoff = datetime.now(UTC) - timedelta(days=days)
     with database.read() as connection:
@@ -62,8 +66,8 @@ def _recorded(connection: Connection, settings: Settings, since: datetime | None
     return (Uri.parse(uri).parent for uri in connection.scalars(results))
 
 
-def _prune_files(root: Uri, cutoff: datetime, is_needed: Callable[[Uri], bool], dry_run: bool) -> Tally:
-    store, tally = store_for(root), Tally()
+def _prune_files(root: Uri, cutoff: datetime, is_needed: Callable[[Uri], bool], dry_run: bool) -> PruneTotals:
+    store, tally = store_for(root), PruneTotals()
     for file in store.list(root):
         if file.modified_at and file.modified_at < cutoff and not is_needed(file.uri):
             tally.count += 1
@@ -73,8 +77,8 @@ def _prune_files(root: Uri, cutoff: datetime, is_needed: Callable[[Uri], bool], 
     return tally
 
 
-def _prune_rows(database: Database, dated: Column[datetime], cutoff: datetime, dry_run: bool) -> Tally:
+def _prune_rows(database: Database, dated: Column[datetime], cutoff: datetime, dry_run: bool) -> PruneTotals:
     with database.write() as connection:
         if dry_run:
-            return Tally(connection.execute(select(func.count()).where(dated < cutoff)).scalar_one())
-        return Tally(connection.execute(delete(dated.table).where(dated < cutoff)).rowcount)
+            return PruneTotals(connection.execute(select(func.count()).where(dated < cutoff)).scalar_one())
+        return PruneTotals(connection.execute(delete(dated.table).where(dated < cutoff)).rowcount)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from onnxmill_service.errors import InvalidSettings
-from onnxmill_service.stores.uris import Prefix, Uri
+from onnxmill_service.uris import Prefix, Uri
 
 ENV_PREFIX = "ONNXMILL_"
 BROKER_OPENINGS = ("redis://", "rediss://", "sqla+sqlite:///")

@@ -9,12 +9,11 @@ from hypothesis import strategies as st
 
 from onnxmill.core.schemas.batches import BatchRow
 from onnxmill.core.schemas.jobs import JobError
-from onnxmill_service.batches.causes import group_failures
-from onnxmill_service.batches.destinations import Destination, Naming
-from onnxmill_service.batches.reports import as_csv
-from onnxmill_service.batches.selection import Selection
+from onnxmill_service.batches.destinations import Destination, ModelIdentity
+from onnxmill_service.batches.reports import as_csv, group_failures
+from onnxmill_service.batches.schemas import Selection
 from onnxmill_service.errors import InvalidRequest
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.uris import Uri
 
 PATHS = ["top.onnx", "bert/onnx/Model.ONNX", "bert/onnx/model_q4.onnx", "bert/model.onnx.data", "old/x.pb"]
 
@@ -36,14 +35,14 @@ def test_globs_select_by_name_or_by_path(globs, selected):
 @pytest.mark.parametrize(
     ("text", "path", "naming", "expected"),
     [
-        ("s3://out", "a/b.onnx", Naming(), "s3://out/a/b.onnx"),
-        ("s3://out/x.onnx/", "a/b.onnxtxt", Naming(), "s3://out/x.onnx/a/b.onnx"),
-        ("s3://out/latest.onnx", "a/b.onnx", Naming(), "s3://out/latest.onnx"),
-        ("s3://out/v2-{path}", "a/{stem}.onnx", Naming(), "s3://out/v2-a/{stem}.onnx"),
-        ("s3://out/{model}/{stem}.onnx", "bert/onnx/m.v1.onnx", Naming(), "s3://out/bert/m.v1.onnx"),
-        ("s3://out/{model}/1/model.onnx", "resnet.onnx", Naming(), "s3://out/resnet/1/model.onnx"),
-        ("s3://out/{model}/{version}", "m.onnx", Naming("acme/bert", "3"), "s3://out/acme/bert/3/m.onnx"),
-        ("file:///my%20out/{path}", "50%25 é.onnx", Naming(), "file:///my%20out/50%2525%20%C3%A9.onnx"),
+        ("s3://out", "a/b.onnx", ModelIdentity(), "s3://out/a/b.onnx"),
+        ("s3://out/x.onnx/", "a/b.onnxtxt", ModelIdentity(), "s3://out/x.onnx/a/b.onnx"),
+        ("s3://out/latest.onnx", "a/b.onnx", ModelIdentity(), "s3://out/latest.onnx"),
+        ("s3://out/v2-{path}", "a/{stem}.onnx", ModelIdentity(), "s3://out/v2-a/{stem}.onnx"),
+        ("s3://out/{model}/{stem}.onnx", "bert/onnx/m.v1.onnx", ModelIdentity(), "s3://out/bert/m.v1.onnx"),
+        ("s3://out/{model}/1/model.onnx", "resnet.onnx", ModelIdentity(), "s3://out/resnet/1/model.onnx"),
+        ("s3://out/{model}/{version}", "m.onnx", ModelIdentity("acme/bert", "3"), "s3://out/acme/bert/3/m.onnx"),
+        ("file:///my%20out/{path}", "50%25 é.onnx", ModelIdentity(), "file:///my%20out/50%2525%20%C3%A9.onnx"),
     ],
 )
 def test_a_destination_mirrors_or_follows_its_template(text, path, naming, expected):
@@ -55,11 +54,11 @@ def test_a_destination_mirrors_or_follows_its_template(text, path, naming, expec
 @pytest.mark.parametrize(
     ("source", "given", "expected"),
     [
-        ("hf://acme/bert@v2/onnx/model.onnx", Naming(), ("bert", "v2")),
-        ("hf://acme/bert/model.onnx", Naming(), ("bert", None)),
-        ("hf://acme/bert@0a1b/model.onnx", Naming(version="v3"), ("bert", "v3")),
-        ("models:/churn/7/model.onnx", Naming(), ("churn", "7")),
-        ("s3://zoo/bert@2/model.onnx", Naming(), (None, None)),
+        ("hf://acme/bert@v2/onnx/model.onnx", ModelIdentity(), ("bert", "v2")),
+        ("hf://acme/bert/model.onnx", ModelIdentity(), ("bert", None)),
+        ("hf://acme/bert@0a1b/model.onnx", ModelIdentity(version="v3"), ("bert", "v3")),
+        ("models:/churn/7/model.onnx", ModelIdentity(), ("churn", "7")),
+        ("s3://zoo/bert@2/model.onnx", ModelIdentity(), (None, None)),
     ],
 )
 def test_a_hub_and_a_registry_name_their_models(source, given, expected):
@@ -73,7 +72,7 @@ _TEXTS = st.lists(_PIECES, max_size=6).map("".join)
 @given(template=_TEXTS, model=_TEXTS, version=_TEXTS)
 def test_no_name_leads_out_of_the_fixed_prefix(template, model, version):
     try:
-        place = Destination.parse(f"s3://out/ours/{template}").place("a/...onnx", Naming(model, version))
+        place = Destination.parse(f"s3://out/ours/{template}").place("a/...onnx", ModelIdentity(model, version))
     except (ValueError, InvalidRequest):
         return
     assert str(place).startswith("s3://out/ours/") and not {"", ".", ".."} & set(place.segments)

@@ -11,21 +11,20 @@ from sqlalchemy import event, select, update
 from onnxmill.core.errors import Error, LimitExceeded
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.access.keys import ADMIN
-from onnxmill_service.batches import listing, planning
 from onnxmill_service.batches.accepting import submit_batch
-from onnxmill_service.batches.control import cancel_batch
-from onnxmill_service.batches.planning import Planner
 from onnxmill_service.batches.queries import get_batch
 from onnxmill_service.batches.reports import build_report
 from onnxmill_service.batches.schemas import BatchRequest
-from onnxmill_service.batches.tables import batches
 from onnxmill_service.database.columns import Now
+from onnxmill_service.database.tables import batches, jobs
 from onnxmill_service.errors import QueueFull
 from onnxmill_service.jobs.accepting import submit
-from onnxmill_service.jobs.claiming import Claimer
-from onnxmill_service.jobs.endings import end_jobs
 from onnxmill_service.jobs.schemas import JobRequest
-from onnxmill_service.jobs.tables import jobs
+from onnxmill_service.scheduling import planning
+from onnxmill_service.scheduling.claiming import JobClaimer
+from onnxmill_service.scheduling.control import cancel_batch
+from onnxmill_service.scheduling.endings import end_jobs
+from onnxmill_service.scheduling.planning import BatchPlanner
 from onnxmill_service.stores.folder import FolderStore, translated_errors
 from tests.batches.support import TO_17
 
@@ -61,7 +60,7 @@ class Zoo:
 
     def planned(self, **fields):
         batch_id = self.submit(**fields)
-        Planner(self.service).plan_all()
+        BatchPlanner(self.service).plan_all()
         return self.batch(batch_id)
 
     def queued(self, batch_id):
@@ -75,7 +74,7 @@ class Zoo:
 
 @pytest.fixture
 def zoo(service, tmp_path, monkeypatch):
-    monkeypatch.setattr(listing, "FILES_IN_A_PAGE", 5)
+    monkeypatch.setattr(planning, "FILES_IN_A_PAGE", 5)
     monkeypatch.setattr(planning, "JOBS_IN_A_PAGE", 4)
     zoo = Zoo(service, tmp_path / "zoo")
     zoo.add(*NAMES, "a/notes.txt")
@@ -101,7 +100,7 @@ def test_a_planner_that_dies_at_any_statement_loses_and_doubles_no_job(zoo):
     while zoo.batch(batch_id).listing:
         left = planners % 9
         with suppress(Death):
-            Planner(zoo.service).plan_page()
+            BatchPlanner(zoo.service).plan_page()
         left, planners = None, planners + 1
         zoo.let_time_pass()
     assert planners > 9
@@ -113,7 +112,7 @@ def test_planners_whose_leases_lapse_at_once_make_each_job_once(zoo):
     zoo.configure(lease_seconds=0)
     batch_id = zoo.submit()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: Planner(zoo.service).plan_all(), range(4)))
+        list(pool.map(lambda _: BatchPlanner(zoo.service).plan_all(), range(4)))
     assert (zoo.queued(batch_id), zoo.batch(batch_id).counts.queued) == (zoo.uris(NAMES), 12)
 
 
@@ -122,7 +121,7 @@ def test_an_outage_of_the_store_is_waited_out(zoo, monkeypatch):
         with translated_errors(prefix):
             raise OSError(errno.ESTALE, "Stale file handle")
 
-    batch_id, planner = zoo.submit(), Planner(zoo.service)
+    batch_id, planner = zoo.submit(), BatchPlanner(zoo.service)
     planner.plan_page()
     with monkeypatch.context() as outage:
         outage.setattr(FolderStore, "list", stale)
@@ -135,7 +134,7 @@ def test_an_outage_of_the_store_is_waited_out(zoo, monkeypatch):
 
 @pytest.mark.parametrize(("pages", "cancelled"), [(1, 0), (5, 4)])
 def test_cancel_stops_the_planning(zoo, pages, cancelled):
-    batch_id, planner = zoo.submit(), Planner(zoo.service)
+    batch_id, planner = zoo.submit(), BatchPlanner(zoo.service)
     for _ in range(pages):
         planner.plan_page()
     cancel_batch(zoo.service.database, zoo.batch(batch_id))
@@ -148,7 +147,7 @@ def test_cancel_stops_the_planning(zoo, pages, cancelled):
 
 
 def test_a_batch_does_not_end_while_models_wait_to_be_queued(zoo):
-    batch_id, planner = zoo.submit(sources=zoo.uris(NAMES)), Planner(zoo.service)
+    batch_id, planner = zoo.submit(sources=zoo.uris(NAMES)), BatchPlanner(zoo.service)
     for queued in (4, 8, 12):
         planner.plan_page()
         with zoo.service.database.write() as connection:
@@ -159,7 +158,7 @@ def test_a_batch_does_not_end_while_models_wait_to_be_queued(zoo):
 
 
 def test_a_large_batch_holds_up_neither_a_second_nor_a_single_job(zoo):
-    large, planner = zoo.submit(), Planner(zoo.service)
+    large, planner = zoo.submit(), BatchPlanner(zoo.service)
     planner.plan_page()
     small = zoo.submit(sources=zoo.uris(NAMES[:2]))
     for _ in range(3):
@@ -168,7 +167,7 @@ def test_a_large_batch_holds_up_neither_a_second_nor_a_single_job(zoo):
 
     planner.plan_all()
     submit(zoo.service, ADMIN, JobRequest.parse({"source": zoo.uris(NAMES)[0], "pipeline": TO_17}))
-    claimer = Claimer("worker", ["default"], 30)
+    claimer = JobClaimer("worker", ["default"], 30)
     with zoo.service.database.write() as connection:
         order = [claimer.claim(connection).batch_id for _ in range(5)]
     assert order in ([None, large, small, large, small], [None, small, large, small, large])

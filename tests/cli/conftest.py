@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from onnxmill_cli.demo.tour import write_example
+from onnxmill_cli.demo import write_example
 from onnxmill_cli.main import run
 
 

@@ -11,10 +11,10 @@ from tests.support.servers import Process, clean_environment, eventually, free_p
 
 
 @contextmanager
-def demo(program, folder):
+def demo(program, folder, **variables):
     """Yield the process once it serves. Afterwards, check that Ctrl-C ends it and all that it started."""
     command = [*program, "up", "--demo", "--workers", 1, "--port", port := free_port()]
-    up = Process(command, folder / f"up-{port}.log", cwd=folder, env=clean_environment())
+    up = Process(command, folder / f"up-{port}.log", cwd=folder, env=clean_environment() | variables)
     up.is_ready = lambda: up.has_logged(f"serving at http://127.0.0.1:{port}")
     with up:
         yield up

@@ -240,4 +240,4 @@ client = onnxmill.Client()
 client.download(client.submit({PIPELINE}, {served.put(relu())!r}), "out")
 print(*sys.modules)"""
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"numpy", "onnx", "onnx_ir", "onnxruntime", "service"} & set(loaded)
+    assert not {"numpy", "onnx", "onnx_ir", "onnxruntime", "onnxmill_service"} & set(loaded)

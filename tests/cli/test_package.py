@@ -12,7 +12,8 @@ import pytest
 from tests.cli.demo import demo
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("onnxmill", "service", "workers", "migrations")
+OUTER_FOLDERS = ("cli", "service", "workers", "migrations")
+PACKAGES = ("onnxmill", *(f"{name}/onnxmill_{name}" for name in OUTER_FOLDERS))
 OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
 
 
@@ -45,9 +46,9 @@ def new_environment(folder):
     return folder / "bin" / "python", packages
 
 
-def files_of_packages(folder):
-    found = (path for name in PACKAGES for path in (folder / name).rglob("*") if path.is_file())
-    return {path.relative_to(folder) for path in found if "__pycache__" not in path.parts}
+def files_of(packages):
+    found = (path.relative_to(package.parent) for package in packages for path in package.rglob("*") if path.is_file())
+    return {path for path in found if "__pycache__" not in path.parts}
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -58,12 +59,14 @@ def test_an_installed_package_is_whole_and_runs_the_demo(repository, tmp_path, o
         call(python, "-m", "pip", "wheel", *OFFLINE, "--wheel-dir", "dist", repository, cwd=tmp_path)
         (requirement,) = tmp_path.glob("dist/onnxmill-*.whl")
     call(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", "--no-compile", requirement, cwd=tmp_path)
-    assert files_of_packages(packages) == files_of_packages(repository)
+    installed = [path for path in packages.iterdir() if path.suffix != ".dist-info" and path.name != "borrowed.pth"]
+    assert all("onnxmill" in path.name for path in installed)
+    assert files_of(installed) == files_of(repository / name for name in PACKAGES)
     assert call(python, "-c", "import onnxmill; print(onnxmill.__file__)", cwd=tmp_path).startswith(str(packages))
 
     project = tmp_path / "project"
-    for name in ("service", "workers", "migrations"):
+    for name in OUTER_FOLDERS:
         (project / name).mkdir(parents=True)
         (project / name / "__init__.py").write_text(f"raise SystemExit('the folder of the user, {name}, was imported')")
-    with demo([python.with_name("onnxmill")], project) as up:
+    with demo([python.with_name("onnxmill")], project, PYTHONPATH=".") as up:
         assert "succeeded" in up.log and "numeric" in up.log

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 
 from onnxmill_service.stores.folder import PARTIAL_SUFFIX
-from onnxmill_service.stores.parts import PART_BYTES
+from onnxmill_service.stores.s3 import PART_BYTES
 from tests.faults.marked_models import flaw_in
 from tests.faults.traffic import read
 from tests.support.servers import is_alive

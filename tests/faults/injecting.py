@@ -12,7 +12,7 @@ import psutil
 from sqlalchemy import select
 
 from onnxmill_service.broker import RUN_JOBS, broker_queue, celery_app
-from onnxmill_service.jobs.tables import jobs
+from onnxmill_service.database.tables import jobs
 from tests.faults.marked_models import SEVERAL_PARTS
 from tests.faults.traffic import patiently, read
 from tests.support.servers import eventually

@@ -6,7 +6,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from onnxmill_service.api.limits import MAX_BODY_BYTES
+from onnxmill_service.api.dependencies import MAX_BODY_BYTES
 from tests.support.deployments import unique
 from tests.support.job_models import INFER, relu, with_weights
 from tests.support.models import DATA, parse

@@ -58,7 +58,7 @@ def test_images_are_pinned_and_awaited_services_have_health_checks(services):
 
 def test_the_image_copies_files_that_exist_and_drops_root():
     copied = [path for line in re.findall(r"^COPY (?!--)(.*) \S+$", DOCKERFILE, re.M) for path in line.split()]
-    assert {"onnxmill", "service", "workers", "migrations"} <= set(copied)
+    assert {"onnxmill", "cli", "service", "workers", "migrations"} <= set(copied)
     assert [path for path in copied if not (ROOT / path).exists()] == []
     assert int(re.findall(r"^USER (\d+)", DOCKERFILE, re.M)[-1]) > 0
 

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select
 
 from onnxmill.core.manifest import model_digest
-from onnxmill_service.provenance.tables import provenance
+from onnxmill_service.database.tables import provenance
 from tests.support.deployments import unique
 from tests.support.job_models import INFER, relu, with_weights
 from tests.support.models import assert_same_outputs, floats

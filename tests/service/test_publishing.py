@@ -2,8 +2,7 @@
 
 from sqlalchemy import delete, select, update
 
-from onnxmill_service.jobs.tables import jobs
-from onnxmill_service.provenance.tables import provenance
+from onnxmill_service.database.tables import jobs, provenance
 from tests.support.deployments import unique
 from tests.support.job_models import INFER, relu, with_weights
 from tests.support.models import assert_same_outputs, floats

@@ -10,13 +10,14 @@ from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.access.keys import ADMIN
 from onnxmill_service.database.columns import Now
+from onnxmill_service.database.tables import jobs
 from onnxmill_service.errors import Unavailable
-from onnxmill_service.jobs import accepting, leases
-from onnxmill_service.jobs.claiming import Claimer
-from onnxmill_service.jobs.endings import cancel_jobs, end_jobs
+from onnxmill_service.jobs import accepting
 from onnxmill_service.jobs.schemas import JobOptions, JobRequest
-from onnxmill_service.jobs.tables import jobs
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.scheduling import leases
+from onnxmill_service.scheduling.claiming import JobClaimer
+from onnxmill_service.scheduling.endings import cancel_jobs, end_jobs
+from onnxmill_service.uris import Uri
 
 
 def in_transaction(service, function, *arguments):
@@ -33,7 +34,7 @@ def add(service, *names, batch=None, size=0, destination=None):
 
 def claims(service, *, queues=("default", "large"), lease_seconds=60):
     """A lease of less than no time has expired at once."""
-    claimer = Claimer("worker", queues, lease_seconds)
+    claimer = JobClaimer("worker", queues, lease_seconds)
     return iter(lambda: in_transaction(service, claimer.claim), None)
 
 
@@ -86,7 +87,7 @@ def test_a_worker_that_wakes_late_changes_nothing(service):
     with pytest.raises(leases.LeaseLost):
         in_transaction(service, leases.record_intent, late, {})
     with pytest.raises(leases.LeaseLost):
-        in_transaction(service, leases.wait_out, late, Unavailable("S3 is down."))
+        in_transaction(service, leases.back_off, late, Unavailable("S3 is down."))
     assert not in_transaction(service, end_jobs, leases.held("job", late.attempt), InvalidModel("Too late."))
     assert row(service, "job") == before
 
@@ -94,7 +95,7 @@ def test_a_worker_that_wakes_late_changes_nothing(service):
 def test_crashes_count_and_outages_do_not(service):
     add(service, "job")
     for _ in range(5):
-        in_transaction(service, leases.wait_out, next(claims(service)), Unavailable("S3 is down."))
+        in_transaction(service, leases.back_off, next(claims(service)), Unavailable("S3 is down."))
         assert row(service, "job").progress["message"] == "S3 is down."
         assert row(service, "job").not_before > row(service, "job").started_at
         in_transaction(service, lambda connection: connection.execute(update(jobs).values(not_before=Now(60))))

@@ -6,7 +6,8 @@ import pytest
 from sqlalchemy import inspect
 
 from onnxmill_service.database.connections import Database
-from onnxmill_service.database.schema import declared_tables, migrate, open_database
+from onnxmill_service.database.schema import migrate, open_database
+from onnxmill_service.database.tables import metadata
 from onnxmill_service.errors import InvalidSettings
 from onnxmill_service.settings import Settings
 from tests.support.deployments import Deployment
@@ -32,9 +33,9 @@ def _plain(item):
 
 def test_migrations_yield_the_declared_tables(database_url):
     database = Database(database_url)
-    declared_tables().create_all(database.engine)
+    metadata.create_all(database.engine)
     declared = describe(database)
-    declared_tables().drop_all(database.engine)
+    metadata.drop_all(database.engine)
     migrate(database)
     assert describe(database) == declared
     assert "jobs" in declared

@@ -8,11 +8,10 @@ from dataclasses import replace
 import pytest
 
 from onnxmill_service.errors import SourceChanged, StoreRefused, Unavailable
-from onnxmill_service.stores.contract import ConditionFailed, Content
+from onnxmill_service.stores.contract import ConditionFailed, FileContent
 from onnxmill_service.stores.folder import FolderStore
-from onnxmill_service.stores.parts import PART_BYTES
-from onnxmill_service.stores.s3 import S3Store
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.stores.s3 import PART_BYTES, S3Store
+from onnxmill_service.uris import Uri
 from tests.support.servers import HOST, clean_environment, free_port
 
 SMALL = b"small"
@@ -23,7 +22,7 @@ def content(data, **fields):
     file = tempfile.TemporaryFile()  # noqa: SIM115 (it closes with the Content)
     file.write(data)
     file.flush()
-    return Content(file, len(data), hashlib.sha256(data).hexdigest(), **fields)
+    return FileContent(file, len(data), hashlib.sha256(data).hexdigest(), **fields)
 
 
 def read(store, uri):
@@ -97,9 +96,9 @@ def test_a_twin_is_copied_inside_s3_unless_it_has_changed(in_s3):
     store.write(root / "twin", content(IN_PARTS))
     twin = store.pin(root / "twin")
     with tempfile.TemporaryFile() as nothing_to_upload:
-        store.write(root / "copied", replace(content(IN_PARTS), file=nothing_to_upload, twin=twin))
+        store.write(root / "copied", replace(content(IN_PARTS), file=nothing_to_upload, copy_source=twin))
     store.write(root / "twin", content(SMALL), replacing=twin)
-    store.write(root / "uploaded", content(IN_PARTS, twin=twin))
+    store.write(root / "uploaded", content(IN_PARTS, copy_source=twin))
     assert read(store, root / "copied") == read(store, root / "uploaded") == IN_PARTS
 
 

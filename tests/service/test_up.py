@@ -15,7 +15,7 @@ from tests.support.servers import HOST, Process, clean_environment, eventually, 
 
 
 def up(folder, port):
-    for name in ("service", "workers", "migrations", "onnxmill"):
+    for name in ("onnxmill", "onnxmill_cli", "onnxmill_service", "onnxmill_workers", "onnxmill_migrations"):
         (folder / name).mkdir()
         (folder / name / "__init__.py").write_text("raise SystemExit('the wrong package was imported')")
     command = [Path(sys.executable).with_name("onnxmill"), "up", "--port", port, "--workers", 1]

@@ -6,9 +6,9 @@ from sqlalchemy import select, update
 
 from onnxmill_service.callbacks import outbox
 from onnxmill_service.callbacks.addresses import is_allowed
-from onnxmill_service.callbacks.tables import callbacks
 from onnxmill_service.context import Service
 from onnxmill_service.database.columns import Now
+from onnxmill_service.database.tables import callbacks
 from onnxmill_service.errors import Forbidden
 from onnxmill_service.settings import Settings
 from onnxmill_workers.callbacks import CallbackSender

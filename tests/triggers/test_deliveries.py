@@ -8,11 +8,11 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import update
 
-from onnxmill_service.api.app import create_app
+from onnxmill_service.app import create_app
 from onnxmill_service.context import Service
 from onnxmill_service.database.columns import Now
+from onnxmill_service.database.tables import deliveries
 from onnxmill_service.settings import Settings
-from onnxmill_service.triggers.tables import deliveries
 from tests.support.models import DATA
 
 KEY = "an-admin-key-for-these-tests"

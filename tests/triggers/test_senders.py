@@ -7,7 +7,7 @@ import onnx_ir as ir
 import pytest
 from sqlalchemy import select
 
-from onnxmill_service.provenance.tables import provenance
+from onnxmill_service.database.tables import provenance
 from onnxmill_workers import archives
 from tests.support.deployments import Deployment, unique
 from tests.support.job_models import INFER, relu, with_weights

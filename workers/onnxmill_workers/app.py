@@ -16,7 +16,7 @@ from onnxmill_service.broker import RUN_JOBS, SQL_TRANSPORT, broker_queue, celer
 from onnxmill_service.context import start_process
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.folder import translated_errors
-from onnxmill_workers.attempt import Workplace
+from onnxmill_workers.attempt import WorkerContext
 from onnxmill_workers.sandbox.client import Sandbox
 from onnxmill_workers.sweeper import sweeping
 from onnxmill_workers.worker import Worker
@@ -33,7 +33,7 @@ def run_worker(settings: Settings, concurrency: int, queues: Sequence[Queue]) ->
         settings.scratch_folder.mkdir(parents=True, exist_ok=True)
     memory_bytes = settings.job_memory or psutil.virtual_memory().total
     with scratch_folder(settings.scratch_folder) as scratch, closing(Sandbox(scratch, memory_bytes)) as sandbox:
-        worker = Worker(Workplace(service, sandbox, scratch, queues), concurrency)
+        worker = Worker(WorkerContext(service, sandbox, scratch, queues), concurrency)
         consumer = _create_app(worker).Worker(
             hostname=f"onnxmill@{worker.name}",
             pool_cls="threads",

@@ -10,29 +10,28 @@ from typing import Any
 
 from onnxmill.core.errors import InvalidModel
 from onnxmill.core.schemas.jobs import Queue
-from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.context import Service
 from onnxmill_service.errors import Unavailable
-from onnxmill_service.jobs.accepting import check_graph_size, queue_for, sample_uris
-from onnxmill_service.jobs.claiming import Claim
-from onnxmill_service.jobs.schemas import JobOptions
+from onnxmill_service.jobs.accepting import check_graph_size, queue_for
+from onnxmill_service.pipelines import sample_uris
 from onnxmill_service.provenance.queries import read_record
-from onnxmill_service.provenance.records import FetchedFile, Record, tool_versions
+from onnxmill_service.provenance.records import FetchedFile, ProvenanceRecord, tool_versions
 from onnxmill_service.provenance.replays import check_same_inputs, recorded_versions
-from onnxmill_service.provenance.statements import build_statement
+from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.folder import translated_errors
-from onnxmill_workers.attesting import attesting
-from onnxmill_workers.fetching import SCRATCH, Fetcher, check_unchanged
-from onnxmill_workers.lease import HandBack, Lease
+from onnxmill_workers.cache import ResultCache, digest_of
+from onnxmill_workers.fetching import SCRATCH, Fetcher
+from onnxmill_workers.lease import Lease, Requeue
 from onnxmill_workers.publishing import Publisher, is_published
-from onnxmill_workers.reuse import Cache, digest_of
-from onnxmill_workers.sandbox.client import Child, Sandbox
+from onnxmill_workers.sandbox.client import Sandbox, SandboxProcess
+from onnxmill_workers.sandbox.protocol import TransformRequest
+from onnxmill_workers.statements import attesting, build_statement
 
 
 @dataclass(frozen=True)
-class Workplace:
+class WorkerContext:
     """What a worker lends to each attempt."""
 
     service: Service
@@ -41,38 +40,38 @@ class Workplace:
     queues: Sequence[Queue]
 
 
-def run_attempt(workplace: Workplace, claim: Claim, lease: Lease) -> Record:
+def run_attempt(context: WorkerContext, claim: ClaimedJob, lease: Lease) -> ProvenanceRecord:
     """Return the record of a result that is now at the job's destination."""
     with ExitStack() as stack:
         with translated_errors(SCRATCH):
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix=f"{claim.job_id}-", dir=workplace.scratch)))
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix=f"{claim.job_id}-", dir=context.scratch)))
         try:
-            return Attempt(workplace, claim, lease, folder).run()
+            return Attempt(context, claim, lease, folder).run()
         except InvalidModel as error:
-            patience = timedelta(seconds=claim.options["wait_for_weights_seconds"])
+            patience = timedelta(seconds=claim.options.wait_for_weights_seconds)
             if (missing := error.details.get("missing_weights")) and datetime.now(UTC) < claim.created_at + patience:
                 raise Unavailable(f"The weights file {missing} is not there yet.") from None
             raise
 
 
 class Attempt:
-    def __init__(self, workplace: Workplace, claim: Claim, lease: Lease, folder: Path) -> None:
-        self.workplace, self.claim, self.lease, self.folder = workplace, claim, lease, folder
+    def __init__(self, context: WorkerContext, claim: ClaimedJob, lease: Lease, folder: Path) -> None:
+        self.context, self.claim, self.lease, self.folder = context, claim, lease, folder
         self.source_folder, self.result_folder = folder / "source", folder / "result"
-        self.options = JobOptions.parse(claim.options)
-        self.permissions = Permissions(workplace.service.settings, claim.caller)
-        self.database = workplace.service.database
+        self.options = claim.options
+        self.permissions = Permissions(context.service.settings, claim.caller)
+        self.database = context.service.database
         self.replayed = self._replayed_record()
         self.fetcher = Fetcher(self.permissions, lease, recorded_versions(self.replayed) if self.replayed else {})
 
-    def run(self) -> Record:
+    def run(self) -> ProvenanceRecord:
         if record := self._published_earlier():
             return record
         self.permissions.check_write(self.claim.destination)
         graph = self.fetcher.pin(self.claim.source, self.claim.source_version_id)
         check_graph_size(graph)
         pipeline, samples = self._fetch_samples()
-        cache = Cache(self.database, self.claim, self.fetcher, samples, self.result_folder)
+        cache = ResultCache(self.database, self.claim, self.fetcher, samples, self.result_folder)
         record = cache.look_up_unread(graph) or self._transform(graph, pipeline, cache)
         self.lease.enter("publish")
         self._add_companions(graph, record)
@@ -81,22 +80,22 @@ class Attempt:
             self._publish(record)
         return record
 
-    def _replayed_record(self) -> Record | None:
+    def _replayed_record(self) -> ProvenanceRecord | None:
         if not self.claim.replay_of:
             return None
         with self.database.read() as connection:
             return read_record(connection, self.claim.replay_of)
 
-    def _published_earlier(self) -> Record | None:
+    def _published_earlier(self) -> ProvenanceRecord | None:
         """Finish for an attempt that died between publishing and recording."""
-        record = Record.model_validate(self.claim.intent["record"]) if self.claim.intent else None
+        record = self.claim.intent
         if record and is_published(self.claim.destination, record.result_files + record.copied_files):
             with attesting(self.database, self.permissions, self.claim, record, self.folder):
                 return record
         return None
 
-    def _transform(self, graph: StoredFile, pipeline: dict[str, Any], cache: Cache) -> Record:
-        with self.workplace.sandbox.child(self.folder, self.lease) as child:
+    def _transform(self, graph: StoredFile, pipeline: dict[str, Any], cache: ResultCache) -> ProvenanceRecord:
+        with self.context.sandbox.child(self.folder, self.lease) as child:
             source_files = self._fetch_model(graph, child)
             if self.replayed:
                 check_same_inputs(self.replayed, source_files + cache.samples)
@@ -106,8 +105,9 @@ class Attempt:
             with translated_errors(SCRATCH):
                 self.result_folder.mkdir()
             source, output = self.source_folder / source_files[0].name, self.result_folder / self.claim.destination.name
-            report, files = child.transform(pipeline, source, output, weights_sha256)
-        return Record(
+            reply = child.transform(TransformRequest(pipeline, source, output, weights_sha256))
+        report, files = reply.report, reply.files
+        return ProvenanceRecord(
             source_uri=str(graph.uri),
             source_digest=digest_of(source_files),
             source_files=source_files,
@@ -116,36 +116,34 @@ class Attempt:
             result_files=[files.graph, *files.weights],
             copied_files=[],
             report=report,
-            tools=tool_versions(Pipeline.parse(pipeline)),
+            tools=tool_versions(self.claim.pipeline),
             cache_key=None if report.verification.short_of_memory else cache.key(source_files),
             same_bytes=files.digest == self.replayed.result_digest if self.replayed else None,
         )
 
-    def _fetch_model(self, graph: StoredFile, child: Child) -> list[FetchedFile]:
+    def _fetch_model(self, graph: StoredFile, child: SandboxProcess) -> list[FetchedFile]:
         self._check_queue(graph.size)
         if graph.uri.is_archive:
             return self._fetch_packed_model(graph, child)
         fetched = self.fetcher.fetch({graph.uri.name: graph}, self.source_folder)
         names = [name for name in child.weights_files(self.source_folder / graph.uri.name) if name != graph.uri.name]
-        weights = self.fetcher.pin_weights(graph, names)
-        if weights and not self.claim.source_version_id:
-            check_unchanged(graph)
+        weights = self.fetcher.pin_weights(graph, names, self.claim.source_version_id)
         self._check_queue(graph.size + sum(file.size for file in weights.values()))
         return fetched + self.fetcher.fetch(weights, self.source_folder)
 
-    def _fetch_packed_model(self, archive: StoredFile, child: Child) -> list[FetchedFile]:
+    def _fetch_packed_model(self, archive: StoredFile, child: SandboxProcess) -> list[FetchedFile]:
         graph, *others = self.fetcher.fetch_archive(archive, self.source_folder)
         names = child.weights_files(self.source_folder / graph.name)
         return [graph, *{file.name: file for file in others if file.name in names}.values()]
 
     def _check_queue(self, size: int) -> None:
-        if queue_for(self.permissions.settings, size) == "large" and "large" not in self.workplace.queues:
-            raise HandBack(f"The model has {size:,} bytes, so it waits for a worker of the large queue.", "large")
+        if queue_for(self.permissions.settings, size) == "large" and "large" not in self.context.queues:
+            raise Requeue(f"The model has {size:,} bytes, so it waits for a worker of the large queue.", "large")
 
     def _fetch_samples(self) -> tuple[dict[str, Any], list[FetchedFile]]:
         """Return the pipeline with its samples' URIs replaced by paths in scratch space, and those files."""
-        document, folder = self.claim.pipeline, self.folder / "samples"
-        uris = sample_uris(self.permissions, Pipeline.parse(document))
+        document, folder = self.claim.pipeline_document, self.folder / "samples"
+        uris = sample_uris(self.permissions, self.claim.pipeline)
         if not uris:
             return document, []
         samples = self.fetcher.fetch({f"{i}/{uri.name}": self.fetcher.pin(uri) for i, uri in enumerate(uris)}, folder)
@@ -153,17 +151,17 @@ class Attempt:
         paths = [f"{folder.name}/{sample.name}" for sample in samples]
         return {**document, "verify": {**document["verify"], "samples": paths}}, samples
 
-    def _add_companions(self, graph: StoredFile, record: Record) -> None:
+    def _add_companions(self, graph: StoredFile, record: ProvenanceRecord) -> None:
         taken = {file.name for file in (*record.source_files, *record.result_files)}
         if companions := self.fetcher.pin_companions(graph, self.options.copy_globs, taken):
             record.copied_files = list(self.fetcher.fetch(companions, self.result_folder))
 
-    def _publish(self, record: Record) -> None:
+    def _publish(self, record: ProvenanceRecord) -> None:
         publisher = Publisher(
             self.database,
             self.claim,
             self.result_folder,
-            twins=self.fetcher.fetched,
+            copy_sources=self.fetcher.fetched,
             check_write=self.permissions.check_write,
             checkpoint=self.lease.check,
         )

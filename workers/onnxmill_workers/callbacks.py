@@ -11,7 +11,7 @@ from standardwebhooks import Webhook
 
 from onnxmill_service.callbacks import outbox
 from onnxmill_service.callbacks.addresses import Address, checked_addresses
-from onnxmill_service.callbacks.outbox import Failure, Message
+from onnxmill_service.callbacks.outbox import CallbackMessage, DeliveryFailure
 from onnxmill_service.context import Service
 from onnxmill_service.errors import Forbidden, Unavailable
 from onnxmill_service.logs import log_fields
@@ -38,7 +38,7 @@ class CallbackSender:
             self._threads.append(threading.Thread(target=self._deliver, args=(message,), name="callback", daemon=True))
             self._threads[-1].start()
 
-    def _deliver(self, message: Message) -> None:
+    def _deliver(self, message: CallbackMessage) -> None:
         if failure := send(self._service.settings, message):
             with log_fields(callback_of=message.subject_id):
                 log.warning("Attempt %d at the callback failed: %s", message.attempts, failure.reason)
@@ -47,30 +47,30 @@ class CallbackSender:
             outbox.record_attempt(connection, message, failure)
 
 
-def send(settings: Settings, message: Message) -> Failure | None:
+def send(settings: Settings, message: CallbackMessage) -> DeliveryFailure | None:
     url = httpx.URL(message.url)
     if not settings.callback_secrets():
-        return Failure("The worker has no ONNXMILL_CALLBACK_SECRET to sign with.")
+        return DeliveryFailure("The worker has no ONNXMILL_CALLBACK_SECRET to sign with.")
     try:
         addresses = checked_addresses(url, settings.allow_callbacks)
         # Unlike a socket's timeout, this also ends a receiver that answers one byte at a time.
         posting = _post(url, addresses, _signed_headers(settings, message), message.body)
         response = asyncio.run(asyncio.wait_for(posting, outbox.SEND_SECONDS))
     except Forbidden as refusal:
-        return Failure(refusal.message, is_final=True)
+        return DeliveryFailure(refusal.message, is_final=True)
     except (httpx.HTTPError, OSError) as error:
-        return Failure(f"No answer from {url.host}: {type(error).__name__}.")
+        return DeliveryFailure(f"No answer from {url.host}: {type(error).__name__}.")
     if response.is_success:
         return None
     retry_after = response.headers.get("Retry-After", "")
-    return Failure(
+    return DeliveryFailure(
         f"{url.host} answered {response.status_code}{', and redirects are not followed' * response.is_redirect}.",
         is_final=response.status_code == httpx.codes.GONE,
         retry_after=float(retry_after) if retry_after.isdecimal() else 0,
     )
 
 
-def _signed_headers(settings: Settings, message: Message) -> dict[str, str]:
+def _signed_headers(settings: Settings, message: CallbackMessage) -> dict[str, str]:
     now = datetime.now(UTC)
     signatures = [Webhook(secret).sign(message.id, now, message.body) for secret in settings.callback_secrets()]
     return {

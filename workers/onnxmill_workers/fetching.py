@@ -13,12 +13,11 @@ from onnxmill.core.errors import InvalidModel, LimitExceeded
 from onnxmill.files.selection import is_companion, reaches_sub_folders
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.errors import SourceChanged, Unavailable
-from onnxmill_service.provenance.records import FetchedFile
-from onnxmill_service.provenance.statements import STATEMENT_SUFFIX
+from onnxmill_service.provenance.records import STATEMENT_SUFFIX, FetchedFile
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.folder import translated_errors
 from onnxmill_service.stores.registry import source_for
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.uris import Uri
 from onnxmill_workers.archives import unpack_model
 from onnxmill_workers.lease import Lease
 
@@ -39,8 +38,11 @@ class Fetcher:
         self.permissions.check_read(uri)
         return source_for(uri).pin(uri, version or self.versions.get(str(uri)))
 
-    def pin_weights(self, graph: StoredFile, names: Iterable[str]) -> dict[str, StoredFile]:
-        return {name: self._pin_weights_file(graph, name) for name in names}
+    def pin_weights(self, graph: StoredFile, names: Iterable[str], asked_version: str | None) -> dict[str, StoredFile]:
+        weights = {name: self._pin_weights_file(graph, name) for name in names}
+        if weights and not asked_version:
+            _check_unchanged(graph)
+        return weights
 
     def _pin_weights_file(self, graph: StoredFile, name: str) -> StoredFile:
         self.lease.check()
@@ -110,7 +112,7 @@ class Fetcher:
         )
 
 
-def check_unchanged(graph: StoredFile) -> None:
+def _check_unchanged(graph: StoredFile) -> None:
     """Weights that were pinned after their graph file was replaced may be those of the new model."""
     now = source_for(graph.uri).stat(graph.uri)
     if now is None or now.etag != graph.etag:

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from onnxmill.core.schemas.jobs import Queue, Span, Stage
 from onnxmill_service.context import Service
 from onnxmill_service.errors import TimedOut, Unavailable
-from onnxmill_service.jobs import leases
-from onnxmill_service.jobs.claiming import Claim
+from onnxmill_service.scheduling import leases
+from onnxmill_service.scheduling.claiming import ClaimedJob
 
 RENEW_SECONDS = 0.4
 """Far more often than a lease needs, because a renewal is also how a worker learns of a cancellation."""
@@ -19,7 +19,7 @@ RENEW_SECONDS = 0.4
 log = logging.getLogger(__name__)
 
 
-class HandBack(Exception):
+class Requeue(Exception):
     """This worker should not go on with the job, though nothing is wrong with it."""
 
     def __init__(self, reason: str, queue: Queue) -> None:
@@ -28,9 +28,9 @@ class HandBack(Exception):
 
 
 class Lease:
-    def __init__(self, service: Service, claim: Claim, must_stop: Callable[[], bool]) -> None:
+    def __init__(self, service: Service, claim: ClaimedJob, must_stop: Callable[[], bool]) -> None:
         self._service, self._claim, self._must_stop = service, claim, must_stop
-        self._seconds_allowed = min(filter(None, (claim.options["timeout_seconds"], service.settings.timeout_seconds)))
+        self._seconds_allowed = min(filter(None, (claim.timeout_seconds, service.settings.timeout_seconds)))
         self._deadline = time.monotonic() + self._seconds_allowed
         self._lost = False
         self._starts: list[tuple[Stage, int | None, datetime]] = []
@@ -57,7 +57,7 @@ class Lease:
         if self._lost:
             raise leases.LeaseLost
         if self._must_stop():
-            raise HandBack("Its worker was stopped.", self._claim.queue)
+            raise Requeue("Its worker was stopped.", self._claim.queue)
         if time.monotonic() > self._deadline:
             raise TimedOut(
                 f"The job passed its limit of {self._seconds_allowed:g} seconds during `{self.stage}`. "

@@ -1,4 +1,4 @@
-"""The chores that every worker repeats. Each is safe to run on many hosts at once."""
+"""The periodic tasks that every worker repeats. Each is safe to run on many hosts at once."""
 
 import logging
 import threading
@@ -8,28 +8,28 @@ from contextlib import contextmanager
 from functools import partial
 
 from onnxmill.files.scratch import remove_abandoned
-from onnxmill_service.batches.planning import Planner
 from onnxmill_service.context import Service
 from onnxmill_service.errors import Unavailable
-from onnxmill_service.jobs import leases
 from onnxmill_service.logs import log_fields
+from onnxmill_service.scheduling import leases
+from onnxmill_service.scheduling.planning import BatchPlanner
 from onnxmill_service.stores import writing
 from onnxmill_workers.callbacks import CallbackSender
 from onnxmill_workers.worker import Worker
 
 LEASE_SWEEP_SECONDS = 1
 
-Chore = Callable[[], object]
+PeriodicTask = Callable[[], object]
 
 log = logging.getLogger(__name__)
 
 
-def chores(worker: Worker) -> list[tuple[Chore, float]]:
-    """Each chore, with the seconds between its runs. Each has a thread, so a slow one holds up no other."""
+def periodic_tasks(worker: Worker) -> list[tuple[PeriodicTask, float]]:
+    """Each task, with the seconds between its runs. Each has a thread, so a slow one holds up no other."""
     service = worker.service
     return [
         (LeaseSweep(service), LEASE_SWEEP_SECONDS),
-        (Planner(service).plan_all, 0.2),
+        (BatchPlanner(service).plan_all, 0.2),
         (CallbackSender(service), 0.25),
         (partial(_wake_if_idle, worker), 1),
         (partial(_discard_abandoned_writes, service), 5),
@@ -41,18 +41,18 @@ def chores(worker: Worker) -> list[tuple[Chore, float]]:
 @contextmanager
 def sweeping(worker: Worker) -> Iterator[None]:
     stop = threading.Event()
-    for chore, seconds in chores(worker):
-        threading.Thread(target=_repeat, args=(chore, seconds, stop), name="sweeper", daemon=True).start()
+    for task, seconds in periodic_tasks(worker):
+        threading.Thread(target=_repeat, args=(task, seconds, stop), name="sweeper", daemon=True).start()
     try:
         yield
     finally:
         stop.set()
 
 
-def _repeat(chore: Chore, seconds: float, stop: threading.Event) -> None:
+def _repeat(task: PeriodicTask, seconds: float, stop: threading.Event) -> None:
     while not stop.is_set():
         try:
-            chore()
+            task()
         except Unavailable as outage:
             log.warning("%s", outage)
         except Exception:  # the next run may succeed, and without one, jobs could wait for ever

@@ -12,27 +12,27 @@ from sqlalchemy import Connection
 
 from onnxmill.core.errors import Error
 from onnxmill_service.errors import Crashed, Unavailable
-from onnxmill_service.jobs import leases
-from onnxmill_service.jobs.claiming import Claim, Claimer, has_due_jobs
-from onnxmill_service.jobs.endings import end_jobs
 from onnxmill_service.logs import log_fields
-from onnxmill_service.provenance.records import Record
-from onnxmill_workers.attempt import Workplace, run_attempt
-from onnxmill_workers.lease import HandBack, Lease
+from onnxmill_service.provenance.records import ProvenanceRecord
+from onnxmill_service.scheduling import leases
+from onnxmill_service.scheduling.claiming import ClaimedJob, JobClaimer, has_due_jobs
+from onnxmill_service.scheduling.endings import end_jobs
+from onnxmill_workers.attempt import WorkerContext, run_attempt
+from onnxmill_workers.lease import Lease, Requeue
 
 RECORD_RETRY_SECONDS = 0.5
 
-Outcome = Record | Error | HandBack
+Outcome = ProvenanceRecord | Error | Requeue
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, workplace: Workplace, concurrency: int) -> None:
+    def __init__(self, context: WorkerContext, concurrency: int) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
-        self.service = workplace.service
-        self._workplace, self._concurrency = workplace, concurrency
-        self._claimer = Claimer(self.name, workplace.queues, self.service.settings.lease_seconds)
+        self.service = context.service
+        self._context, self._concurrency = context, concurrency
+        self._claimer = JobClaimer(self.name, context.queues, self.service.settings.lease_seconds)
         self._busy_threads: set[int] = set()
         self._stop_by = math.inf
 
@@ -51,7 +51,7 @@ class Worker:
 
     def wake_for_due_jobs(self) -> None:
         with self.service.database.read() as connection:
-            for queue in self._workplace.queues:
+            for queue in self._context.queues:
                 if has_due_jobs(connection, queue):
                     self.service.broker.wake(queue)
 
@@ -70,7 +70,7 @@ class Worker:
     def _must_stop(self) -> bool:
         return time.monotonic() >= self._stop_by
 
-    def _claim(self) -> Claim | None:
+    def _claim(self) -> ClaimedJob | None:
         if self.is_draining:
             return None
         claim = None
@@ -84,7 +84,7 @@ class Worker:
             return None  # the sweeper sends another message
         return claim
 
-    def _run(self, claim: Claim) -> None:
+    def _run(self, claim: ClaimedJob) -> None:
         log.info("Started on %s", claim.source)
         lease = Lease(self.service, claim, self._must_stop)
         try:
@@ -93,10 +93,10 @@ class Worker:
         except leases.LeaseLost:
             log.info("Stopped: the job was cancelled, or given to another worker.")
 
-    def _attempt(self, claim: Claim, lease: Lease) -> Outcome:
+    def _attempt(self, claim: ClaimedJob, lease: Lease) -> Outcome:
         try:
-            return run_attempt(self._workplace, claim, lease)
-        except (Error, HandBack) as outcome:
+            return run_attempt(self._context, claim, lease)
+        except (Error, Requeue) as outcome:
             return outcome
         except leases.LeaseLost:
             raise
@@ -104,7 +104,7 @@ class Worker:
             log.exception("A fault in the worker")
             return Crashed(f"The worker met a fault of its own ({type(error).__name__}). Its log has the details.")
 
-    def _record(self, claim: Claim, lease: Lease, outcome: Outcome) -> None:
+    def _record(self, claim: ClaimedJob, lease: Lease, outcome: Outcome) -> None:
         """Wait for the database if need be. A worker that must stop leaves the job to its lease's expiry."""
         while True:
             try:
@@ -116,22 +116,22 @@ class Worker:
                     return
                 time.sleep(RECORD_RETRY_SECONDS)
         log.info("%s", _describe(outcome, claim))
-        if isinstance(outcome, HandBack):
+        if isinstance(outcome, Requeue):
             self.service.broker.wake(outcome.queue)
 
-    def _write_outcome(self, connection: Connection, claim: Claim, lease: Lease, outcome: Outcome) -> None:
+    def _write_outcome(self, connection: Connection, claim: ClaimedJob, lease: Lease, outcome: Outcome) -> None:
         held = leases.held(claim.job_id, claim.attempt)
-        if isinstance(outcome, HandBack):
-            leases.hand_back(connection, claim, str(outcome), outcome.queue)
+        if isinstance(outcome, Requeue):
+            leases.requeue(connection, claim, str(outcome), outcome.queue)
         elif isinstance(outcome, Unavailable):
-            leases.wait_out(connection, claim, outcome)
+            leases.back_off(connection, claim, outcome)
         elif isinstance(outcome, Crashed):
             leases.count_crash(connection, held, outcome.message, self.service.settings.max_crashes)
         elif not end_jobs(connection, held, outcome, lease.timeline()):
             raise leases.LeaseLost
 
 
-def _describe(outcome: Outcome, claim: Claim) -> str:
-    if isinstance(outcome, Record):
+def _describe(outcome: Outcome, claim: ClaimedJob) -> str:
+    if isinstance(outcome, ProvenanceRecord):
         return f"Published {claim.destination}"
     return f"{outcome.code}: {outcome.message}" if isinstance(outcome, Error) else f"Handed back: {outcome}"

@@ -1,17 +1,26 @@
-"""One job in full, and many in a table."""
+"""Jobs and batches, one in full or many in a table, and the jobs that led to and from a model."""
 
+from collections import Counter, defaultdict
 from datetime import datetime
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from onnxmill.core.phrases import duration
+from onnxmill.core.errors import listing
+from onnxmill.core.phrases import count, duration
+from onnxmill.core.schemas.batches import Batch, BatchReport, BatchRow, FailureGroup
 from onnxmill.core.schemas.jobs import Job
-from onnxmill_cli.terminal import table, text, unbroken_fields, whole
+from onnxmill.core.schemas.lineage import Derivation, Lineage
+from onnxmill_cli.terminal import lines, numbers, paragraph, table, text, unbroken, unbroken_fields, whole
 from onnxmill_cli.views.reports import level, report_blocks
 
 STATE_STYLES = {"queued": "dim", "running": "cyan", "succeeded": "green", "failed": "red", "cancelled": "yellow"}
+
+SHORT_DIGEST = len("sha256:") + 12
+
+MOST_CAUSES = 20
+MOST_SOURCES = 5
 
 
 def state(name: str) -> Text:
@@ -55,3 +64,99 @@ def _outcome(job: Job) -> Text:
     if job.result:
         return level(job.result.report.verification.level)
     return text((job.error.code, "red")) if job.state == "failed" and job.error else state(job.state)
+
+
+def lineage_blocks(lineage: Lineage) -> list[Text | None]:
+    """Time runs down the page, with the model itself between its ancestors and its descendants."""
+    farthest_first = sorted(lineage.ancestors, key=lambda ancestor: -ancestor.depth)
+    return [
+        *(_derivations(farthest_first) or [text(("No job made this model.", "dim"))]),
+        text("> ", (lineage.digest, "bold cyan")),
+        *(_derivations(lineage.descendants) or [text(("No job has started from it.", "dim"))]),
+        text(("More jobs are left out, for their number.", "yellow")) if lineage.truncated else None,
+    ]
+
+
+def _derivations(jobs: list[Derivation]) -> list[Text]:
+    """Of the jobs that made the same model from the same source, the first stands for all."""
+    alike = defaultdict(list)
+    for job in jobs:
+        alike[job.source_digest, job.result_digest].append(job)
+    return [_derivation(first, len(others)) for first, *others in alike.values()]
+
+
+def _derivation(job: Derivation, repeats: int) -> Text:
+    steps = ", ".join(step["type"] for step in job.pipeline["steps"]) or "none"
+    return unbroken_fields(
+        [
+            ("Job", text((job.job_id, "bold"), f"  {local_time(job.finished_at)}, by {job.submitted_by}")),
+            ("From", _model(job.source_digest, job.source_uri)),
+            ("Steps", f"{job.pipeline_name}: {steps}" if job.pipeline_name else steps),
+            ("To", _model(job.result_digest, job.result_uri)),
+            ("Verified", level(job.level)),
+            ("Repeated", f"by {count(repeats, 'later job')}" if repeats else None),
+        ]
+    )
+
+
+def _model(digest: str, uri: str) -> Text:
+    return text((digest[:SHORT_DIGEST], "cyan"), "  ", uri)
+
+
+def tally(batch: Batch) -> Text:
+    if batch.dry_run:
+        return text(f"{batch.total:,} found in a dry run")
+    counts = {name: getattr(batch.counts, name) for name in ("succeeded", "failed", "cancelled", "running", "queued")}
+    return Text(", ").join(text((f"{jobs:,} {name}", STATE_STYLES[name])) for name, jobs in counts.items() if jobs)
+
+
+def batch_blocks(report: BatchReport) -> list[RenderableType | None]:
+    batch = report.batch
+    took = f" after {duration((batch.finished_at - batch.created_at).total_seconds())}" if batch.finished_at else ""
+    about = [
+        ("Batch", text(batch.id, " ") + state(batch.state) + text(took)),
+        ("Source", batch.source),
+        ("Results", batch.destination),
+        ("Models", tally(batch)),
+        ("Verified", ", ".join(f"{jobs:,} {level}" for level, jobs in batch.levels if jobs)),
+        ("Cached", count(batch.cached, "result") if batch.cached else None),
+    ]
+    return [
+        _plan(batch, report.rows) if batch.dry_run and report.rows else None,
+        unbroken_fields(about),
+        _weaker_evidence(report.rows),
+        _failures(batch, report.failures),
+    ]
+
+
+def _path(batch: Batch, source: str) -> str:
+    return source.removeprefix(batch.source or "").removeprefix("/")
+
+
+def _plan(batch: Batch, rows: list[BatchRow]) -> Text:
+    places = [(_path(batch, row.source), row.destination.removeprefix(batch.destination)) for row in rows]
+    return unbroken(text((source, "bold"), " -> ", place.removeprefix("/")) for source, place in places)
+
+
+def _weaker_evidence(rows: list[BatchRow]) -> Table | None:
+    reasons = Counter(row.level_reason for row in rows if row.level == "structure" and row.level_reason)
+    shown = [(count(jobs, "model"), paragraph(reason)) for reason, jobs in reasons.most_common(MOST_SOURCES)]
+    return table([numbers(style="yellow"), "Verified only in structure"], shown) if shown else None
+
+
+def _failures(batch: Batch, groups: list[FailureGroup]) -> Table | None:
+    rows = [(count(group.count, "model"), _cause(batch, group)) for group in groups[:MOST_CAUSES]]
+    if rest := groups[MOST_CAUSES:]:
+        others = text(f"{count(len(rest), 'other cause')}: --json has them all")
+        rows.append((count(sum(group.count for group in rest), "model"), others))
+    return table([numbers(style="red"), "Failures, by cause"], rows) if rows else None
+
+
+def _cause(batch: Batch, group: FailureGroup) -> Text:
+    sources = listing((_path(batch, source) for source in group.sources), MOST_SOURCES)
+    return lines([paragraph(group.cause), text((f"{group.code}: {sources}", "dim"))])
+
+
+def batch_table(batches: list[Batch]) -> Table:
+    rows = [(batch.id, local_time(batch.created_at), state(batch.state), tally(batch)) for batch in batches]
+    return table([whole("Batch"), whole("Sent"), whole("State"), "Models"], rows)

@@ -12,8 +12,7 @@ from onnxmill.core.evidence import Verification
 from onnxmill.core.phrases import count, duration, opsets, signature
 from onnxmill.core.report import ModelSummary, Report, StepReport, TensorSummary
 from onnxmill.steps.registry import findings
-from onnxmill_cli.terminal import fields, lines, numbers, paragraph, table, text, whole
-from onnxmill_cli.views.parts import first_few
+from onnxmill_cli.terminal import fields, first_few, lines, numbers, paragraph, table, text, whole
 
 MOST_FINDINGS = 12
 MOST_TENSORS = 12

@@ -10,7 +10,7 @@ from onnxmill.core.errors import listing
 from onnxmill_service.errors import Forbidden
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.registry import source_for, store_for
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.uris import Uri
 
 Role = Literal["read", "submit", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)

@@ -12,11 +12,11 @@ from sqlalchemy import Connection, bindparam, func, select, update
 
 from onnxmill.core.errors import suggest
 from onnxmill_service.access.callers import Caller, Role
-from onnxmill_service.access.tables import api_keys
 from onnxmill_service.database.columns import Now
 from onnxmill_service.database.connections import Database, upsert
+from onnxmill_service.database.tables import api_keys
 from onnxmill_service.errors import Conflict, InvalidRequest, NotFound, Unauthorized
-from onnxmill_service.stores.uris import canonical_prefix
+from onnxmill_service.uris import canonical_prefix
 
 ADMIN = Caller("admin", "admin")
 """The holder of `ONNXMILL_API_KEY`."""

@@ -9,11 +9,12 @@ from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.batches import Batch, BatchReport
 from onnxmill.core.schemas.jobs import Queue, State
 from onnxmill_service.access.callers import Permissions
-from onnxmill_service.api.dependencies import IdempotencyKey, Reader, Submitter, TheService, Wait
+from onnxmill_service.api.dependencies import IdempotencyKey, Reader, ServiceDep, Submitter, Wait
 from onnxmill_service.api.problems import problems
-from onnxmill_service.batches import accepting, control, queries, reports
+from onnxmill_service.batches import accepting, queries, reports
 from onnxmill_service.batches.schemas import BatchRequest
 from onnxmill_service.context import Service
+from onnxmill_service.scheduling import control
 
 router = APIRouter(prefix="/batches", tags=["Batches"])
 
@@ -48,7 +49,7 @@ def read_batch(service: Service, permissions: Permissions, batch_id: str) -> Bat
 @router.post("", status_code=202, responses=problems(400, 413, 429))
 def submit_batch(
     request: Annotated[BatchRequest, Body(openapi_examples=EXAMPLES)],
-    service: TheService,
+    service: ServiceDep,
     permissions: Submitter,
     response: Response,
     idempotency_key: IdempotencyKey = None,
@@ -61,7 +62,7 @@ def submit_batch(
 
 @router.get("")
 def list_batches(
-    wanted: Annotated[queries.BatchFilter, Query()], service: TheService, permissions: Reader
+    wanted: Annotated[queries.BatchFilter, Query()], service: ServiceDep, permissions: Reader
 ) -> Page[Batch]:
     """List batches, the newest first."""
     with service.database.read() as connection:
@@ -69,7 +70,7 @@ def list_batches(
 
 
 @router.get("/{batch_id}", responses=problems(404))
-async def get_batch(batch_id: str, request: Request, service: TheService, permissions: Reader, wait: Wait = 0) -> Batch:
+async def get_batch(batch_id: str, request: Request, service: ServiceDep, permissions: Reader, wait: Wait = 0) -> Batch:
     """Return a batch: at once, or with `wait`, as soon as it has ended."""
     batch = await run_in_threadpool(read_batch, service, permissions, batch_id)
     if batch.finished_at or not wait:
@@ -85,7 +86,7 @@ async def get_batch(batch_id: str, request: Request, service: TheService, permis
 )
 def get_batch_report(
     batch_id: str,
-    service: TheService,
+    service: ServiceDep,
     permissions: Reader,
     format: Literal["json", "csv"] = "json",
     state: Annotated[State | None, Query(description="Give only the rows in this state.")] = None,
@@ -100,14 +101,14 @@ def get_batch_report(
 
 
 @router.post("/{batch_id}/cancel", responses=problems(404, 409))
-def cancel_batch(batch_id: str, service: TheService, permissions: Submitter) -> Batch:
+def cancel_batch(batch_id: str, service: ServiceDep, permissions: Submitter) -> Batch:
     """Stop the listing, and cancel every job that has not begun to publish its result."""
     control.cancel_batch(service.database, read_batch(service, permissions, batch_id))
     return read_batch(service, permissions, batch_id)
 
 
 @router.post("/{batch_id}/retry", status_code=202, responses=problems(404, 409, 429))
-def retry_batch(batch_id: str, service: TheService, permissions: Submitter) -> Batch:
+def retry_batch(batch_id: str, service: ServiceDep, permissions: Submitter) -> Batch:
     """Queue again the jobs that failed, and no others. A batch that has an `error` is listed again."""
     control.retry_batch(service.database, permissions, read_batch(service, permissions, batch_id))
     for queue in get_args(Queue):

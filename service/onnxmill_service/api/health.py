@@ -9,9 +9,9 @@ from sqlalchemy import select
 
 from onnxmill.core.errors import Error
 from onnxmill.core.schemas.base import Answer
-from onnxmill_service.api.dependencies import TheService
+from onnxmill_service.api.dependencies import ServiceDep
 from onnxmill_service.api.problems import problems
-from onnxmill_service.jobs.metrics import JobMetrics
+from onnxmill_service.scheduling.metrics import JobMetrics
 from onnxmill_service.stores.registry import store_for
 
 router = APIRouter(tags=["Operation"])
@@ -33,7 +33,7 @@ async def health() -> Health:
 
 
 @router.get("/readyz", responses=problems(503))
-def readiness(service: TheService) -> Readiness:
+def readiness(service: ServiceDep) -> Readiness:
     """Answer 200 if jobs can be accepted, which takes only the database. Without the rest they wait."""
     with service.database.read() as connection:
         connection.execute(select(1))
@@ -50,6 +50,6 @@ def _probe(ping: Callable[[], None]) -> Literal["ok", "unavailable"]:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}, **problems(503)})
-def metrics(service: TheService) -> Response:
+def metrics(service: ServiceDep) -> Response:
     """Report on the whole deployment, in Prometheus's format."""
     return Response(generate_latest(JobMetrics(service.database)), media_type=CONTENT_TYPE_LATEST)

@@ -1,21 +1,24 @@
-"""The routes under `/v1/jobs`."""
+"""The routes under `/v1/jobs`, and those that read the jobs' provenance."""
 
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi import APIRouter, Body, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.jobs import FINAL_STATES, Job
+from onnxmill.core.schemas.lineage import Lineage
 from onnxmill_service.access.callers import Permissions
-from onnxmill_service.api.dependencies import IdempotencyKey, Reader, Submitter, TheService, Wait
+from onnxmill_service.api.dependencies import IdempotencyKey, Reader, ServiceDep, Submitter, Wait
 from onnxmill_service.api.problems import problems
 from onnxmill_service.context import Service
-from onnxmill_service.jobs import accepting, endings, queries
-from onnxmill_service.jobs.results import open_result_file
+from onnxmill_service.jobs import accepting, queries
 from onnxmill_service.jobs.schemas import JobRequest
+from onnxmill_service.provenance.queries import find_lineage, record_of
+from onnxmill_service.provenance.replays import submit_replay
+from onnxmill_service.scheduling import control
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"])
 
@@ -44,6 +47,12 @@ EXAMPLES: dict[str, Any] = {
 }
 BYTES: dict[str, Any] = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
+lineage_router = APIRouter(tags=["Lineage"])
+
+Digest = Annotated[
+    str, Path(pattern=r"^(sha256:)?[0-9a-fA-F]{64}$", description="A model's digest, with or without `sha256:`.")
+]
+
 
 def read_job(service: Service, permissions: Permissions, job_id: str) -> Job:
     with service.database.read() as connection:
@@ -53,7 +62,7 @@ def read_job(service: Service, permissions: Permissions, job_id: str) -> Job:
 @router.post("", status_code=202, responses=problems(400, 413, 429))
 def submit_job(
     request: Annotated[JobRequest, Body(openapi_examples=EXAMPLES)],
-    service: TheService,
+    service: ServiceDep,
     permissions: Submitter,
     response: Response,
     idempotency_key: IdempotencyKey = None,
@@ -65,14 +74,14 @@ def submit_job(
 
 
 @router.get("")
-def list_jobs(wanted: Annotated[queries.JobFilter, Query()], service: TheService, permissions: Reader) -> Page[Job]:
+def list_jobs(wanted: Annotated[queries.JobFilter, Query()], service: ServiceDep, permissions: Reader) -> Page[Job]:
     """List jobs, the newest first."""
     with service.database.read() as connection:
         return queries.list_jobs(connection, permissions, wanted)
 
 
 @router.get("/{job_id}", responses=problems(404))
-async def get_job(job_id: str, request: Request, service: TheService, permissions: Reader, wait: Wait = 0) -> Job:
+async def get_job(job_id: str, request: Request, service: ServiceDep, permissions: Reader, wait: Wait = 0) -> Job:
     """Return a job: at once, or with `wait`, as soon as it has ended."""
     job = await run_in_threadpool(read_job, service, permissions, job_id)
     if job.state in FINAL_STATES or not wait:
@@ -82,18 +91,18 @@ async def get_job(job_id: str, request: Request, service: TheService, permission
 
 
 @router.post("/{job_id}/cancel", responses=problems(404, 409))
-def cancel_job(job_id: str, service: TheService, permissions: Submitter) -> Job:
+def cancel_job(job_id: str, service: ServiceDep, permissions: Submitter) -> Job:
     """Cancel a job that is queued or running. Once it has begun to publish its result, it is too late."""
     with service.database.write() as connection:
-        endings.cancel_job(connection, queries.get_job(connection, permissions, job_id))
+        control.cancel_job(connection, queries.get_job(connection, permissions, job_id))
         return queries.get_job(connection, permissions, job_id)
 
 
 @router.post("/{job_id}/retry", status_code=202, responses=problems(404, 409))
-def retry_job(job_id: str, service: TheService, permissions: Submitter) -> Job:
+def retry_job(job_id: str, service: ServiceDep, permissions: Submitter) -> Job:
     """Queue again a job that failed or was cancelled. It keeps its id."""
     with service.database.write() as connection:
-        endings.retry_job(connection, queries.get_job(connection, permissions, job_id))
+        control.retry_job(connection, queries.get_job(connection, permissions, job_id))
         job = queries.get_job(connection, permissions, job_id)
     service.broker.wake(job.queue)
     return job
@@ -104,9 +113,9 @@ def retry_job(job_id: str, service: TheService, permissions: Submitter) -> Job:
     response_class=StreamingResponse,
     responses={200: {"content": BYTES}, **problems(404, 409)},
 )
-def download_file(job_id: str, name: str, service: TheService, permissions: Reader) -> StreamingResponse:
+def download_file(job_id: str, name: str, service: ServiceDep, permissions: Reader) -> StreamingResponse:
     """Download one of the files in a job's `result.files`."""
-    file, chunks = open_result_file(read_job(service, permissions, job_id), name)
+    file, chunks = queries.open_result_file(read_job(service, permissions, job_id), name)
     headers = {
         "Content-Length": str(file.size),
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}",
@@ -114,3 +123,27 @@ def download_file(job_id: str, name: str, service: TheService, permissions: Read
         "X-Content-Type-Options": "nosniff",
     }
     return StreamingResponse(chunks, headers=headers, media_type="application/octet-stream")
+
+
+@lineage_router.get("/models/{digest}/lineage", responses=problems(404))
+def get_lineage(digest: Digest, service: ServiceDep, permissions: Reader) -> Lineage:
+    """Return the jobs that led to a model, and those that started from it."""
+    with service.database.read() as connection:
+        return find_lineage(connection, permissions, f"sha256:{digest.removeprefix('sha256:').lower()}")
+
+
+@lineage_router.get("/jobs/{job_id}/provenance", responses=problems(404, 409))
+def get_provenance(job_id: str, service: ServiceDep, permissions: Reader) -> dict[str, Any]:
+    """Return the in-toto Statement, with a SLSA v1 predicate, that the job wrote beside its result."""
+    with service.database.read() as connection:
+        return record_of(connection, queries.get_job(connection, permissions, job_id)).statement
+
+
+@lineage_router.post("/jobs/{job_id}/replay", status_code=202, responses=problems(404, 409, 429))
+def replay_job(
+    job_id: str, service: ServiceDep, permissions: Submitter, response: Response, idempotency_key: IdempotencyKey = None
+) -> Job:
+    """Run a job again from its record, without the cache. The new job's `result.same_bytes` says how they compare."""
+    replay_id = submit_replay(service, permissions, job_id, idempotency_key)
+    response.headers["Location"] = f"/v1/jobs/{replay_id}"
+    return read_job(service, permissions, replay_id)

@@ -9,11 +9,11 @@ from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.pipelines import SavedPipeline, StepTypes
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.steps.registry import step_types
-from onnxmill_service.api.dependencies import Reader, Submitter, TheService
+from onnxmill_service import pipelines
+from onnxmill_service.api.dependencies import Reader, ServiceDep, Submitter
 from onnxmill_service.api.problems import problems
-from onnxmill_service.jobs.queries import Paging
-from onnxmill_service.pipelines import queries, saving
-from onnxmill_service.pipelines.schemas import NAME, REFERENCE
+from onnxmill_service.database.paging import Paging
+from onnxmill_service.pipelines import NAME, REFERENCE
 
 router = APIRouter(prefix="/pipelines", tags=["Saved pipelines"])
 steps_router = APIRouter(tags=["Saved pipelines"])
@@ -41,39 +41,39 @@ def _read_pipeline(body: object) -> Pipeline:
 def save_pipeline(
     name: Name,
     pipeline: Annotated[Pipeline, BeforeValidator(_read_pipeline), Body(openapi_examples=EXAMPLES)],
-    service: TheService,
+    service: ServiceDep,
     permissions: Submitter,
     response: Response,
 ) -> SavedPipeline:
     """Save a pipeline, in JSON or YAML, as the next version of a name. Earlier versions stay as they are."""
     with service.database.write() as connection:
-        saved, is_new = saving.save_pipeline(connection, permissions, name, pipeline)
+        saved, is_new = pipelines.save_pipeline(connection, permissions, name, pipeline)
     response.status_code = 201 if is_new else 200
     response.headers["Location"] = f"/v1/pipelines/{name}@{saved.version}"
     return saved
 
 
 @router.get("")
-def list_pipelines(paging: Annotated[Paging, Query()], service: TheService, _: Reader) -> Page[SavedPipeline]:
+def list_pipelines(paging: Annotated[Paging, Query()], service: ServiceDep, _: Reader) -> Page[SavedPipeline]:
     """List the newest version of each saved pipeline, the last saved first."""
     with service.database.read() as connection:
-        return queries.list_pipelines(connection, paging)
+        return pipelines.list_pipelines(connection, paging)
 
 
 @router.get("/{name}", responses=problems(404))
-def get_pipeline(name: Annotated[str, Path(pattern=REFERENCE)], service: TheService, _: Reader) -> SavedPipeline:
+def get_pipeline(name: Annotated[str, Path(pattern=REFERENCE)], service: ServiceDep, _: Reader) -> SavedPipeline:
     """Return the newest version for `edge`, or the third for `edge@3`."""
     with service.database.read() as connection:
-        return queries.get_pipeline(connection, name)
+        return pipelines.get_pipeline(connection, name)
 
 
 @router.get("/{name}/versions", responses=problems(404))
 def list_pipeline_versions(
-    name: Name, paging: Annotated[Paging, Query()], service: TheService, _: Reader
+    name: Name, paging: Annotated[Paging, Query()], service: ServiceDep, _: Reader
 ) -> Page[SavedPipeline]:
     """List a saved pipeline's versions, the newest first."""
     with service.database.read() as connection:
-        return queries.list_versions(connection, name, paging)
+        return pipelines.list_versions(connection, name, paging)
 
 
 @steps_router.get("/steps")

@@ -9,16 +9,17 @@ from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.batches import Batch
 from onnxmill.core.schemas.triggers import Callback, Delivery, Trigger
 from onnxmill_service.api.batches import read_batch
-from onnxmill_service.api.dependencies import Admin, Reader, Submitter, TheService
-from onnxmill_service.api.limits import allow_body
+from onnxmill_service.api.dependencies import Admin, Reader, ServiceDep, Submitter, allow_body
 from onnxmill_service.api.problems import problem_response, problems
-from onnxmill_service.callbacks.queries import list_callbacks
-from onnxmill_service.errors import Unauthorized
-from onnxmill_service.jobs.queries import Paging
-from onnxmill_service.pipelines.schemas import NAME
-from onnxmill_service.triggers import receiving, rescanning, saved
-from onnxmill_service.triggers.providers.contract import Post
+from onnxmill_service.batches.queries import get_batch
+from onnxmill_service.callbacks.outbox import list_callbacks
+from onnxmill_service.database.paging import Paging
+from onnxmill_service.errors import NotFound, Unauthorized
+from onnxmill_service.jobs.queries import get_job
+from onnxmill_service.pipelines import NAME
+from onnxmill_service.triggers import handling, receiving, saved
 from onnxmill_service.triggers.schemas import TriggerRequest
+from onnxmill_service.triggers.webhooks import Webhook
 
 MAX_POST_BYTES = 2**20
 
@@ -44,7 +45,7 @@ EXAMPLES: dict[str, Any] = {
 def put_trigger(
     name: Name,
     request: Annotated[TriggerRequest, Body(openapi_examples=EXAMPLES)],
-    service: TheService,
+    service: ServiceDep,
     permissions: Admin,
 ) -> Trigger:
     """Make or replace a trigger. Its sender posts to `/v1/hooks/{name}`."""
@@ -53,44 +54,44 @@ def put_trigger(
 
 
 @router.get("/triggers")
-def list_triggers(paging: Pages, service: TheService, permissions: Reader) -> Page[Trigger]:
+def list_triggers(paging: Pages, service: ServiceDep, permissions: Reader) -> Page[Trigger]:
     with service.database.read() as connection:
         return saved.list_triggers(connection, permissions, paging)
 
 
 @router.get("/triggers/{name}", responses=problems(404))
-def get_trigger(name: Name, service: TheService, permissions: Reader) -> Trigger:
+def get_trigger(name: Name, service: ServiceDep, permissions: Reader) -> Trigger:
     with service.database.read() as connection:
         return saved.get_trigger(connection, permissions, name)
 
 
 @router.delete("/triggers/{name}", status_code=204, responses=problems(404))
-def delete_trigger(name: Name, service: TheService, permissions: Admin) -> None:
+def delete_trigger(name: Name, service: ServiceDep, permissions: Admin) -> None:
     """Delete a trigger and its deliveries. Its jobs stay."""
     with service.database.write() as connection:
         saved.delete_trigger(connection, permissions, name)
 
 
 @router.get("/triggers/{name}/deliveries", responses=problems(404))
-def list_deliveries(name: Name, paging: Pages, service: TheService, permissions: Reader) -> Page[Delivery]:
+def list_deliveries(name: Name, paging: Pages, service: ServiceDep, permissions: Reader) -> Page[Delivery]:
     """Say what became of each event, the newest first."""
     with service.database.read() as connection:
         return saved.list_deliveries(connection, permissions, name, paging)
 
 
 @router.post("/triggers/{name}/rescan", status_code=202, responses=problems(404, 429))
-def rescan_trigger(name: Name, service: TheService, permissions: Submitter, response: Response) -> Batch:
+def rescan_trigger(name: Name, service: ServiceDep, permissions: Submitter, response: Response) -> Batch:
     """Catch up on dropped events, with one batch over the trigger's `source`."""
-    batch_id = rescanning.rescan(service, permissions, name)
+    batch_id = handling.rescan(service, permissions, name)
     response.headers["Location"] = f"/v1/batches/{batch_id}"
     return read_batch(service, permissions, batch_id)
 
 
 @router.post("/hooks/{name}", response_model=Page[Delivery], responses=problems(404, 413, 429))
-async def post_to_hook(name: Name, request: Request, service: TheService) -> Page[Delivery] | Response:
+async def post_to_hook(name: Name, request: Request, service: ServiceDep) -> Page[Delivery] | Response:
     """Take a sender's delivery. It proves itself with the trigger's secret, not with a key."""
     allow_body(request, MAX_POST_BYTES)
-    post = Post(dict(request.headers), await request.body())
+    post = Webhook(dict(request.headers), await request.body())
     try:
         return Page(items=await run_in_threadpool(receiving.receive, service, name, post), next=None)
     except Unauthorized as error:
@@ -106,7 +107,11 @@ def greet_sender(webhook_request_origin: Annotated[str | None, Header(pattern="^
 
 
 @router.get("/callbacks/{subject_id}", tags=["Jobs"], responses=problems(404))
-def get_callbacks(subject_id: str, paging: Pages, service: TheService, permissions: Reader) -> Page[Callback]:
+def get_callbacks(subject_id: str, paging: Pages, service: ServiceDep, permissions: Reader) -> Page[Callback]:
     """Say what became of the callbacks of the job or the batch with this id."""
     with service.database.read() as connection:
-        return list_callbacks(connection, permissions, subject_id, paging)
+        try:
+            subject_id = get_batch(connection, permissions, subject_id).id
+        except NotFound:
+            subject_id = get_job(connection, permissions, subject_id).id
+        return list_callbacks(connection, subject_id, paging)

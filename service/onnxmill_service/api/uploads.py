@@ -9,17 +9,16 @@ from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
 from onnxmill.core.schemas.base import Answer
-from onnxmill_service.api.dependencies import Submitter, TheService
+from onnxmill_service.api.dependencies import ServiceDep, Submitter, allow_body
 from onnxmill_service.api.jobs import BYTES
-from onnxmill_service.api.limits import allow_body
 from onnxmill_service.api.problems import problems
 from onnxmill_service.context import Service
 from onnxmill_service.errors import Conflict, InvalidRequest
 from onnxmill_service.stores import writing
-from onnxmill_service.stores.contract import ConditionFailed, Content
-from onnxmill_service.stores.folder import CHUNK_BYTES, translated_errors
+from onnxmill_service.stores.contract import CHUNK_BYTES, ConditionFailed, FileContent
+from onnxmill_service.stores.folder import translated_errors
 from onnxmill_service.stores.registry import store_for
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.uris import Uri
 
 router = APIRouter(prefix="/uploads", tags=["Uploads"])
 
@@ -37,7 +36,7 @@ class Upload(Answer):
     responses=problems(400, 404, 409, 413),
     openapi_extra={"requestBody": {"content": BYTES}},
 )
-async def upload_file(folder: str, name: str, request: Request, service: TheService, permissions: Submitter) -> Upload:
+async def upload_file(folder: str, name: str, request: Request, service: ServiceDep, permissions: Submitter) -> Upload:
     """Store the body as a file, in place of any that has its name. A model's weights go in the same `folder`."""
     try:
         uri = permissions.uploads / folder / name
@@ -60,7 +59,7 @@ async def store_upload(service: Service, uri: Uri, chunks: AsyncIterator[bytes])
     return Upload(uri=str(uri), sha256=content.sha256, size=content.size)
 
 
-async def _spool(chunks: AsyncIterator[bytes], spool: BinaryIO) -> Content:
+async def _spool(chunks: AsyncIterator[bytes], spool: BinaryIO) -> FileContent:
     hasher, pending = hashlib.sha256(), bytearray()
 
     def flush() -> None:
@@ -74,10 +73,10 @@ async def _spool(chunks: AsyncIterator[bytes], spool: BinaryIO) -> Content:
         if len(pending) >= CHUNK_BYTES:
             await run_in_threadpool(flush)
     await run_in_threadpool(flush)
-    return Content(spool, spool.tell(), hasher.hexdigest())
+    return FileContent(spool, spool.tell(), hasher.hexdigest())
 
 
-def _write(service: Service, uri: Uri, content: Content) -> None:
+def _write(service: Service, uri: Uri, content: FileContent) -> None:
     try:
         writing.write(service.database, writing.UPLOADER, uri, content, replacing=store_for(uri).stat(uri))
     except ConditionFailed:

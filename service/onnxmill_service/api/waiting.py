@@ -15,7 +15,7 @@ PAUSE_PER_QUERY_TIME = 20
 """With many waiters the watch slows down, so that it takes a twentieth of the process's time at most."""
 
 
-class Watcher:
+class CompletionWatcher:
     """Watches a table that has the columns `id` and `finished_at`."""
 
     def __init__(self, database: Database, table: Table, shortest_pause: float) -> None:

@@ -8,21 +8,19 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, insert, literal, select
 
+from onnxmill.core.errors import LimitExceeded, listing
 from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.access.callers import Caller, Permissions
-from onnxmill_service.batches.destinations import Destination, Naming
-from onnxmill_service.batches.errors import NoModels, sharing_a_destination, too_many_models
-from onnxmill_service.batches.schemas import BatchRequest
-from onnxmill_service.batches.selection import Selection
-from onnxmill_service.batches.tables import IS_UNFINISHED, batches, planned_models
+from onnxmill_service.batches.destinations import Destination, ModelIdentity
+from onnxmill_service.batches.schemas import BatchRequest, Selection
 from onnxmill_service.callbacks.outbox import check_callback
 from onnxmill_service.context import Service
-from onnxmill_service.database.columns import Document, Now, new_id
-from onnxmill_service.errors import InvalidRequest, QueueFull
-from onnxmill_service.jobs.accepting import sample_uris, store_pipeline
-from onnxmill_service.jobs.idempotency import Once
-from onnxmill_service.pipelines.queries import choose_pipeline
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.database.columns import JsonDocument, Now, new_id
+from onnxmill_service.database.tables import IS_UNFINISHED, batches, planned_models
+from onnxmill_service.errors import DestinationConflict, InvalidRequest, NoModels, QueueFull
+from onnxmill_service.jobs.accepting import IdempotencyGuard
+from onnxmill_service.pipelines import resolve_pipeline, sample_uris, store_pipeline
+from onnxmill_service.uris import Uri
 
 
 class NewBatch(NamedTuple):
@@ -35,22 +33,24 @@ class NewBatch(NamedTuple):
 
 def submit_batch(service: Service, caller: Caller, request: BatchRequest, idempotency_key: str | None = None) -> str:
     """Commit a batch and return its id."""
-    once = Once(caller, idempotency_key, request)
+    guard = IdempotencyGuard(caller, idempotency_key, request)
     with service.database.read() as connection:
-        if earlier_id := once.made_earlier(connection):
+        if earlier_id := guard.made_earlier(connection):
             return earlier_id
-        batch = check_batch(connection, Permissions(service.settings, caller), request, Naming())
+        batch = check_batch(connection, Permissions(service.settings, caller), request, ModelIdentity())
     with service.database.write() as connection:
-        if (batch_id := once.reserve(connection, batch.id)) == batch.id:
+        if (batch_id := guard.reserve(connection, batch.id)) == batch.id:
             add_batch(connection, batch)
     return batch_id
 
 
-def check_batch(connection: Connection, permissions: Permissions, request: BatchRequest, naming: Naming) -> NewBatch:
+def check_batch(
+    connection: Connection, permissions: Permissions, request: BatchRequest, naming: ModelIdentity
+) -> NewBatch:
     batch_id = new_id()
-    check_room(connection, permissions)
+    check_batch_quota(connection, permissions)
     check_callback(permissions.settings, request.callback_url)
-    chosen = choose_pipeline(connection, request.pipeline)
+    chosen = resolve_pipeline(connection, request.pipeline)
     sample_uris(permissions, chosen.pipeline)
     destination = Destination(permissions.results / batch_id)
     if request.destination:
@@ -88,12 +88,12 @@ def add_batch(connection: Connection, batch: NewBatch) -> None:
     connection.execute(insert(batches).values(pipeline_digest=digest, not_before=Now(), created_at=Now()), batch.row)
     # One statement for them all, since the sender of a long list is waiting.
     unpack = func.json_each if connection.dialect.name == "sqlite" else func.json_each_text
-    plan = unpack(literal(batch.plan, Document)).table_valued("key", "value")
+    plan = unpack(literal(batch.plan, JsonDocument)).table_valued("key", "value")
     models = select(literal(batch.id), literal(0), plan.c.key, plan.c.value)
     connection.execute(insert(planned_models).from_select(["batch_id", "size", "source", "destination"], models))
 
 
-def check_room(connection: Connection, permissions: Permissions) -> None:
+def check_batch_quota(connection: Connection, permissions: Permissions) -> None:
     name, limit = permissions.caller.name, permissions.settings.max_queued_batches
     unfinished = select(func.count()).where(IS_UNFINISHED, batches.c.submitted_by == name)
     if connection.execute(unfinished).scalar_one() >= limit:
@@ -119,7 +119,7 @@ def _shared_folder(sources: Sequence[Uri]) -> Uri:
 
 
 def _plan(
-    request: BatchRequest, sources: Sequence[Uri], root: Uri, destination: Destination, naming: Naming
+    request: BatchRequest, sources: Sequence[Uri], root: Uri, destination: Destination, naming: ModelIdentity
 ) -> dict[str, str]:
     sharers = defaultdict(list)
     for source in sources:
@@ -129,7 +129,22 @@ def _plan(
             sharers[str(destination.place(path, naming.completed_from(source)))].append(str(source))
     for place, names in sharers.items():
         if len(names) > 1:
-            raise sharing_a_destination(names, place)
+            raise destination_conflict(names, place)
     if not sharers:
         raise NoModels("`include` and `exclude` leave none of the sources.")
     return {source: place for place, [source] in sharers.items()}
+
+
+def destination_conflict(sources: Sequence[str], destination: str) -> DestinationConflict:
+    return DestinationConflict(
+        f"{len(sources):,} sources would be written to {destination}: {listing(sources, 3)}. "
+        "Put {path} or {model} in the destination, or exclude all but one of them.",
+        details={"destination": destination},
+    )
+
+
+def too_many_models(limit: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"The batch has more than the limit of {limit:,} models. Split it, or ask the operator to raise "
+        "ONNXMILL_MAX_BATCH_SIZE."
+    )

@@ -12,18 +12,18 @@ from pydantic import AfterValidator, Field
 
 from onnxmill_service.errors import InvalidRequest
 from onnxmill_service.jobs.accepting import result_name
-from onnxmill_service.stores.uris import MAX_URI_BYTES, Uri
+from onnxmill_service.uris import MAX_URI_BYTES, Uri
 
 _PLACEHOLDER = re.compile(r"\{(path|stem|model|version)\}")
 
 
-class Naming(NamedTuple):
+class ModelIdentity(NamedTuple):
     """What a registry or a hub calls a model."""
 
     model: str | None = None
     version: str | None = None
 
-    def completed_from(self, source: Uri, version: str | None = None) -> "Naming":
+    def completed_from(self, source: Uri, version: str | None = None) -> "ModelIdentity":
         """Fill in what is missing from a hub's `owner/repo@revision` or a registry's `name/version`."""
         match source.scheme, source.segments:
             case "hf", (_, repo, *_):
@@ -32,7 +32,7 @@ class Naming(NamedTuple):
                 pass
             case _:
                 model = revision = ""
-        return Naming(self.model or model or None, self.version or version or revision or None)
+        return ModelIdentity(self.model or model or None, self.version or version or revision or None)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Destination:
         fixed = tuple(takewhile(lambda segment: "{" not in segment, segments[:-1]))
         return cls(Uri(uri.scheme, fixed), "/".join(segments[len(fixed) :]))
 
-    def place(self, path: str, naming: Naming) -> Uri:
+    def place(self, path: str, naming: ModelIdentity) -> Uri:
         """Return the destination of the source at `path`, which starts from the prefix that is mirrored."""
         if "{version}" in self.template and not naming.version:
             raise InvalidRequest(f"{path!r} has no version to put in the destination. Write a number for {{version}}.")
@@ -66,7 +66,7 @@ class Destination:
         except ValueError as error:
             raise InvalidRequest(f"The destination of {path!r} cannot be used: {error}") from None
 
-    def _values(self, path: str, naming: Naming) -> dict[str, str]:
+    def _values(self, path: str, naming: ModelIdentity) -> dict[str, str]:
         folders, slash, name = path.rpartition("/")
         stem = PurePosixPath(name).stem.removesuffix(".tar")
         return {

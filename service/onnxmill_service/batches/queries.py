@@ -6,11 +6,10 @@ from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.batches import Batch
 from onnxmill.core.schemas.jobs import State
 from onnxmill_service.access.callers import Permissions
-from onnxmill_service.batches.listing import BatchRecord
-from onnxmill_service.batches.tables import ENDED_JOBS, batches
+from onnxmill_service.database.columns import AnyRow
+from onnxmill_service.database.paging import Paging, read_page
+from onnxmill_service.database.tables import ENDED_JOBS, batches, jobs, pipeline_documents
 from onnxmill_service.errors import NotFound
-from onnxmill_service.jobs.queries import Paging, read_page
-from onnxmill_service.jobs.tables import jobs, pipeline_documents
 
 _batch = batches.c
 # This is counted afresh, since there are never more than the workers can run.
@@ -48,15 +47,14 @@ def list_batches(connection: Connection, permissions: Permissions, wanted: Batch
     query = _BATCHES.where(_visible_to(permissions))
     if wanted.state:
         query = query.where(_STATE.in_([wanted.state]))
-    rows, cursor = read_page(connection, query, _batch.number, wanted)
-    return Page(items=[_as_batch(row) for row in rows], next=cursor)
+    return read_page(connection, query, _batch.number, wanted, _as_batch)
 
 
 def _visible_to(permissions: Permissions) -> ColumnElement[bool]:
     return permissions.sees(_batch.source, _batch.destination_root) | (_batch.submitted_by == permissions.caller.name)
 
 
-def _as_batch(row: BatchRecord) -> Batch:
+def _as_batch(row: AnyRow) -> Batch:
     fields = row._asdict()
     queued = row.jobs - row.running - row.succeeded - row.failed - row.cancelled
     derived = {"counts": {**fields, "queued": queued}, "levels": fields, "listing": row.stage in ("listing", "queuing")}

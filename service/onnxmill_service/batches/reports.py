@@ -1,20 +1,19 @@
-"""A batch's report: a row for each model, as objects or as CSV."""
+"""A batch's report: a row for each model, as objects or as CSV, and its failures grouped by cause."""
 
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import Connection, select
 
-from onnxmill.core.schemas.batches import Batch, BatchReport, BatchRow
+from onnxmill.core.errors import listing
+from onnxmill.core.schemas.batches import Batch, BatchReport, BatchRow, FailureGroup
 from onnxmill.core.schemas.jobs import JobError, State
-from onnxmill_service.batches.causes import group_failures
-from onnxmill_service.batches.tables import planned_models
-from onnxmill_service.jobs.endings import JobRow
-from onnxmill_service.jobs.tables import jobs
-from onnxmill_service.provenance.tables import provenance
+from onnxmill_service.database.columns import AnyRow
+from onnxmill_service.database.tables import jobs, planned_models, provenance
 
 JOBS_AT_A_TIME = 500
 """Each comes with its run's whole report, of which a row keeps little."""
@@ -25,6 +24,12 @@ _JOBS = select(
     *_result["source_digest", "result_digest", "cached", "report"],
 ).outerjoin_from(jobs, provenance, _result.job_id == _job.id)
 _NOT_TEXT_TO_A_SPREADSHEET = re.compile(r"[\s=+\-@]|\d+(e\d+)?$")
+
+MAX_CAUSE_CHARACTERS = 400
+
+_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
+_FIRST_SENTENCE = re.compile(rf"(?:{_QUOTED}|.)*?(?=[.:]?$|\. [A-Z])")
+_PARTICULAR = re.compile(rf"({_QUOTED}|\w+://?\S+|\b\d+(?:[,.]\d+)*(?:e[-+]?\d+)?\b)")
 
 
 def build_report(connection: Connection, batch: Batch, state: State | None = None) -> BatchReport:
@@ -45,7 +50,7 @@ def _planned_rows(connection: Connection, batch: Batch) -> list[BatchRow]:
     return [BatchRow(source=source, destination=place, state="planned") for source, place in connection.execute(query)]
 
 
-def _read_jobs(connection: Connection, batch: Batch, state: State | None) -> Iterator[JobRow]:
+def _read_jobs(connection: Connection, batch: Batch, state: State | None) -> Iterator[AnyRow]:
     query = _JOBS.where(_job.batch_id == batch.id).order_by(_job.number).limit(JOBS_AT_A_TIME)
     if state:
         query = query.where(_job.state == state)
@@ -55,7 +60,7 @@ def _read_jobs(connection: Connection, batch: Batch, state: State | None) -> Ite
         after = page[-1].number
 
 
-def _as_row(job: JobRow) -> BatchRow:
+def _as_row(job: AnyRow) -> BatchRow:
     fields = {"job_id": job.id, "source": job.source, "destination": job.destination, "state": job.state}
     if job.started_at and job.finished_at:
         fields["seconds"] = round((job.finished_at - job.started_at).total_seconds(), 3)
@@ -88,3 +93,47 @@ def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     return f"'{value}" if isinstance(value, str) and _NOT_TEXT_TO_A_SPREADSHEET.match(value) else value
+
+
+def group_failures(failures: Iterable[tuple[str, JobError]]) -> list[FailureGroup]:
+    """Take each failed source with its error, and return the commonest cause first.
+
+    Failures of one cause are grouped although their messages name different files, nodes and sizes.
+    """
+    groups: dict[tuple[str, str | None, tuple[str, ...]], list[tuple[str, list[str]]]] = defaultdict(list)
+    for source, error in failures:
+        # Split by a pattern that captures, a sentence has its particulars at the odd places.
+        parts = [cause] if (cause := _blocked_conversion(error)) else _PARTICULAR.split(_first_sentence(error.message))
+        groups[error.code, error.step, tuple(parts[::2])].append((source, parts))
+    found = [
+        FailureGroup(
+            cause=_in_common([parts for _, parts in members]),
+            code=code,
+            step=step,
+            count=len(members),
+            sources=[source for source, _ in members],
+        )
+        for (code, step, _), members in groups.items()
+    ]
+    return sorted(found, key=lambda group: -group.count)
+
+
+def _blocked_conversion(error: JobError) -> str | None:
+    operators = sorted({blocker["operator"] for blocker in error.details.get("blockers", [])})
+    subject = listing(operators) + (" together" if len(operators) > 1 else "")
+    for limit, direction in (("lowest_opset", "below"), ("highest_opset", "above")):
+        if operators and limit in error.details:
+            return f"{subject} cannot go {direction} opset {error.details[limit]}"
+    return None
+
+
+def _first_sentence(message: str) -> str:
+    """A line that ends in a colon introduces a list, whose first entry then says what is wrong."""
+    first, _, rest = message[:MAX_CAUSE_CHARACTERS].partition("\n")
+    line = f"{first} {rest.partition(chr(10))[0].lstrip('- ')}" if first.endswith(":") else first
+    sentence = _FIRST_SENTENCE.match(line)
+    return sentence[0] if sentence else line
+
+
+def _in_common(sentences: list[list[str]]) -> str:
+    return "".join(parts[0] if len(set(parts)) == 1 else "…" for parts in zip(*sentences, strict=True))

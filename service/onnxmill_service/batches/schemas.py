@@ -1,14 +1,27 @@
-"""A batch as callers send it."""
+"""A batch as callers send it, and which of the files under its prefix are models."""
 
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from onnxmill.core.options import Options
+from onnxmill.files.selection import is_selected
 from onnxmill_service.batches.destinations import DestinationText
-from onnxmill_service.batches.selection import Selection
-from onnxmill_service.jobs.schemas import JobOptions
-from onnxmill_service.pipelines.schemas import PipelineOrName
-from onnxmill_service.stores.uris import FileUri, Prefix
+from onnxmill_service.jobs.schemas import JobOptions, ShortText
+from onnxmill_service.pipelines import PipelineOrName
+from onnxmill_service.uris import FileUri, Prefix
+
+MAX_GLOBS = 64
+
+
+class Selection(Options):
+    include: list[ShortText] = Field([], max_length=MAX_GLOBS)
+    """Globs over a file's name or its path from the prefix. By default, `*.onnx` in any letter case."""
+    exclude: list[ShortText] = Field([], max_length=MAX_GLOBS)
+    """Globs of files to leave out, though they are included."""
+
+    def selects(self, path: str, *, named: bool = False) -> bool:
+        return is_selected(path, self.include, self.exclude, named=named)
 
 
 class BatchRequest(JobOptions, Selection):

@@ -11,9 +11,12 @@ import httpx
 import pydantic_core
 from sqlalchemy import Connection, insert, select, update
 
+from onnxmill.core.schemas.base import Page
+from onnxmill.core.schemas.triggers import Callback
 from onnxmill_service.callbacks.addresses import checked_addresses
-from onnxmill_service.callbacks.tables import IS_PENDING, callbacks
 from onnxmill_service.database.columns import Now, new_id
+from onnxmill_service.database.paging import Paging, read_page
+from onnxmill_service.database.tables import IS_PENDING, callbacks
 from onnxmill_service.errors import InvalidRequest
 from onnxmill_service.settings import Settings
 
@@ -24,7 +27,7 @@ HOLD_SECONDS = 2 * SEND_SECONDS
 """How long a sender has a callback to itself. If it dies, another tries after this."""
 
 
-class Message(NamedTuple):
+class CallbackMessage(NamedTuple):
     number: int
     id: str
     subject_id: str
@@ -33,7 +36,7 @@ class Message(NamedTuple):
     attempts: int
 
 
-class Failure(NamedTuple):
+class DeliveryFailure(NamedTuple):
     reason: str
     is_final: bool = False
     retry_after: float = 0
@@ -63,14 +66,16 @@ def has_due(connection: Connection) -> bool:
     return connection.scalar(_DUE.limit(1)) is not None
 
 
-def take_due(connection: Connection, most: int) -> Sequence[Message]:
+def take_due(connection: Connection, most: int) -> Sequence[CallbackMessage]:
     due = connection.scalars(_DUE.limit(most).with_for_update(skip_locked=True)).all()
     taking = update(callbacks).where(callbacks.c.number.in_(due))
     taking = taking.values(attempts=callbacks.c.attempts + 1, due_at=Now(HOLD_SECONDS))
-    return [Message(*row) for row in connection.execute(taking.returning(*callbacks.c[Message._fields]))]
+    return [
+        CallbackMessage(*row) for row in connection.execute(taking.returning(*callbacks.c[CallbackMessage._fields]))
+    ]
 
 
-def record_attempt(connection: Connection, message: Message, failure: Failure | None) -> None:
+def record_attempt(connection: Connection, message: CallbackMessage, failure: DeliveryFailure | None) -> None:
     outcome: dict[str, Any] = {"state": "delivered", "last_error": None}
     if failure and (failure.is_final or message.attempts > len(RETRY_SECONDS)):
         outcome = {"state": "failed", "last_error": failure.reason}
@@ -79,3 +84,8 @@ def record_attempt(connection: Connection, message: Message, failure: Failure | 
         outcome = {"due_at": Now(max(pause, min(failure.retry_after, 24 * HOUR))), "last_error": failure.reason}
     is_this_attempt = (callbacks.c.number == message.number) & (callbacks.c.attempts == message.attempts)
     connection.execute(update(callbacks).where(is_this_attempt).values(outcome))
+
+
+def list_callbacks(connection: Connection, subject_id: str, paging: Paging) -> Page[Callback]:
+    query = select(callbacks).where(callbacks.c.subject_id == subject_id)
+    return read_page(connection, query, callbacks.c.number, paging, lambda row: Callback.model_validate(row._asdict()))

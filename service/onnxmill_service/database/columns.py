@@ -4,26 +4,18 @@ import secrets
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Float, Integer, MetaData, TypeDecorator, literal
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Float, Integer, Row, TypeDecorator, literal
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-metadata = MetaData(
-    naming_convention={
-        "pk": "%(table_name)s_pkey",
-        "fk": "%(table_name)s_%(column_0_N_name)s_fkey",
-        "uq": "%(table_name)s_%(column_0_N_name)s_key",
-        "ix": "%(table_name)s_%(column_0_N_name)s_index",
-        "ck": "%(table_name)s_%(constraint_name)s_check",
-    }
-)
-
 Serial = BigInteger().with_variant(Integer(), "sqlite")  # SQLite numbers only an INTEGER key by itself
-Document = JSON(none_as_null=True)
+JsonDocument = JSON(none_as_null=True)
+
+AnyRow = Row[*tuple[Any, ...]]
 
 
-class Moment(TypeDecorator[datetime]):
+class UtcDateTime(TypeDecorator[datetime]):
     """A time in UTC, which SQLite stores without its zone."""
 
     impl = DateTime(timezone=True)
@@ -39,7 +31,7 @@ class Moment(TypeDecorator[datetime]):
 class Now(FunctionElement[datetime]):
     """The database's time, plus some seconds. Leases go by this one clock, so the hosts' clocks need not agree."""
 
-    type = Moment()
+    type = UtcDateTime()
     inherit_cache = True
 
     def __init__(self, plus_seconds: float = 0) -> None:

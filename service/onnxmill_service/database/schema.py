@@ -1,6 +1,5 @@
 """Brings a database to this release's schema, and refuses one that is at another."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -9,30 +8,13 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, MetaData, func, select
+from sqlalchemy import Connection, func, select
 
-from onnxmill_service.database.columns import metadata
 from onnxmill_service.database.connections import Database
 from onnxmill_service.errors import InvalidSettings, Unavailable
 from onnxmill_service.settings import Settings
 
-PACKAGES_WITH_TABLES = (
-    "onnxmill_service.access",
-    "onnxmill_service.batches",
-    "onnxmill_service.callbacks",
-    "onnxmill_service.jobs",
-    "onnxmill_service.pipelines",
-    "onnxmill_service.provenance",
-    "onnxmill_service.stores",
-    "onnxmill_service.triggers",
-)
 MIGRATION_LOCK = int.from_bytes(b"onnxmill")
-
-
-def declared_tables() -> MetaData:
-    for package in PACKAGES_WITH_TABLES:
-        importlib.import_module(f"{package}.tables")
-    return metadata
 
 
 def alembic_config(connection: Connection) -> Config:

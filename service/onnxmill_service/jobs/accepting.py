@@ -1,14 +1,16 @@
 """Accepts jobs. Whatever can be known now is refused now."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from pydantic import BaseModel
 from sqlalchemy import Connection, func, insert, select
 
-from onnxmill.core.errors import InvalidPipeline, LimitExceeded
+from onnxmill.core.errors import LimitExceeded
 from onnxmill.core.schemas.jobs import Queue
 from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.access.callers import Caller, Permissions
@@ -16,17 +18,55 @@ from onnxmill_service.callbacks.outbox import check_callback
 from onnxmill_service.context import Service
 from onnxmill_service.database.columns import Now, new_id
 from onnxmill_service.database.connections import upsert
-from onnxmill_service.errors import InvalidRequest, QueueFull, Unavailable
-from onnxmill_service.jobs.idempotency import Once
+from onnxmill_service.database.tables import IS_QUEUED, idempotency_keys, job_folders, job_labels, jobs
+from onnxmill_service.errors import IdempotencyKeyReused, InvalidRequest, QueueFull, Unavailable
 from onnxmill_service.jobs.schemas import JobOptions, JobRequest
-from onnxmill_service.jobs.tables import IS_QUEUED, job_folders, job_labels, jobs, pipeline_documents
-from onnxmill_service.pipelines.queries import choose_pipeline
+from onnxmill_service.pipelines import resolve_pipeline, sample_uris, store_pipeline
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
-from onnxmill_service.stores.uris import Uri, canonical_file_uri
+from onnxmill_service.uris import Uri
 
 PROTOBUF_LIMIT_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class IdempotencyGuard:
+    """`Idempotency-Key`: a request that is sent again makes nothing new."""
+
+    caller: Caller
+    key: str | None
+    request: BaseModel
+
+    def made_earlier(self, connection: Connection) -> str | None:
+        """Return the id of what the same request made before."""
+        if self.key is None:
+            return None
+        keys = idempotency_keys.c
+        query = select(idempotency_keys).where(keys.caller == self.caller.name, keys.key == self.key)
+        row = connection.execute(query).first()
+        if row and row.request_sha256 != self._request_sha256():
+            raise IdempotencyKeyReused("This Idempotency-Key came with another request before. Use a new one for each.")
+        return row.made_id if row else None
+
+    def reserve(self, connection: Connection, new_id: str) -> str:
+        """Return `new_id`, which the caller must then make in this transaction, or the id from a request that won."""
+        if self.key is None:
+            return new_id
+        statement = upsert(connection, idempotency_keys).values(
+            caller=self.caller.name,
+            key=self.key,
+            request_sha256=self._request_sha256(),
+            made_id=new_id,
+            created_at=Now(),
+        )
+        connection.execute(statement.on_conflict_do_nothing())
+        return self.made_earlier(connection) or new_id
+
+    def _request_sha256(self) -> str:
+        fields = self.request.model_dump(mode="json", exclude_unset=True)
+        text = json.dumps([type(self.request).__name__, fields], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -42,23 +82,37 @@ class NewJob:
 
 def submit(service: Service, caller: Caller, request: JobRequest, idempotency_key: str | None = None) -> str:
     """Commit a single job, wake a worker and return the job's id."""
-    once = Once(caller, idempotency_key, request)
+    guard = IdempotencyGuard(caller, idempotency_key, request)
     with service.database.read() as connection:
-        if earlier_id := once.made_earlier(connection):
+        if earlier_id := guard.made_earlier(connection):
             return earlier_id
-        check_room(connection, service.settings, caller)
-        pipeline, pipeline_name = choose_pipeline(connection, request.pipeline)
+        check_job_quota(connection, service.settings, caller)
+        pipeline, pipeline_name = resolve_pipeline(connection, request.pipeline)
     permissions = Permissions(service.settings, caller)
-    job = _checked(permissions, request, pipeline)
+    return commit_job(
+        service, permissions, guard, _checked(permissions, request, pipeline), pipeline, pipeline_name, request
+    )
+
+
+def commit_job(
+    service: Service,
+    permissions: Permissions,
+    guard: IdempotencyGuard,
+    job: NewJob,
+    pipeline: Pipeline,
+    pipeline_name: str | None,
+    options: JobOptions,
+) -> str:
+    """Return the job's id, or that of the job which the same request has made meanwhile."""
     with service.database.write() as connection:
-        if (job_id := once.reserve(connection, job.id)) == job.id:
+        if (job_id := guard.reserve(connection, job.id)) == job.id:
             digest = store_pipeline(connection, pipeline)
-            add_jobs(connection, permissions, [job], digest, request, pipeline_name=pipeline_name)
+            add_jobs(connection, permissions, [job], digest, options, pipeline_name=pipeline_name)
     service.broker.wake(queue_for(service.settings, job.size))
     return job_id
 
 
-def check_room(connection: Connection, settings: Settings, caller: Caller) -> None:
+def check_job_quota(connection: Connection, settings: Settings, caller: Caller) -> None:
     waiting = select(func.count()).where(IS_QUEUED, jobs.c.batch_id.is_(None), jobs.c.submitted_by == caller.name)
     if connection.execute(waiting).scalar_one() >= settings.max_queued_jobs:
         raise QueueFull(
@@ -105,27 +159,8 @@ def result_name(source: Uri) -> str:
     return f"{PurePosixPath(source.name).stem.removesuffix('.tar')[:60]}.onnx"
 
 
-def sample_uris(permissions: Permissions, pipeline: Pipeline) -> list[Uri]:
-    """Return the pipeline's sample files, which in a job must be URIs that the caller may read."""
-    try:
-        uris = [Uri.parse(canonical_file_uri(sample)) for sample in pipeline.verify.samples]
-    except ValueError as error:
-        raise InvalidPipeline(f"verify.samples: {error}") from None
-    for uri in uris:
-        permissions.check_read(uri)
-    return uris
-
-
 def queue_for(settings: Settings, size: int) -> Queue:
     return "large" if size > settings.large_model_size else "default"
-
-
-def store_pipeline(connection: Connection, pipeline: Pipeline) -> str:
-    """Store the pipeline as it was written, unless it is stored already, and return its digest."""
-    digest = f"sha256:{hashlib.sha256(pipeline.model_dump_json(exclude_unset=True).encode()).hexdigest()}"
-    row = {"digest": digest, "document": pipeline.model_dump(mode="json", exclude_unset=True)}
-    connection.execute(upsert(connection, pipeline_documents).on_conflict_do_nothing(), row)
-    return digest
 
 
 def add_jobs(

@@ -1,35 +1,29 @@
-"""Finds the jobs that a caller may see."""
+"""Finds the jobs that a caller may see, and reads their results back from where they were published."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select, tuple_
+from pydantic import Field
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, tuple_
 
+from onnxmill.core.errors import listing
+from onnxmill.core.manifest import ModelFile
 from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.jobs import Job, State
 from onnxmill_service.access.callers import Permissions
-from onnxmill_service.errors import InvalidRequest, NotFound
+from onnxmill_service.database.columns import AnyRow
+from onnxmill_service.database.paging import Paging, read_page
+from onnxmill_service.database.tables import job_folders, job_labels, jobs, pipeline_documents, provenance
+from onnxmill_service.errors import Conflict, InvalidRequest, NotFound
 from onnxmill_service.jobs.schemas import ONE_LINE, ShortText
-from onnxmill_service.jobs.tables import job_folders, job_labels, jobs, pipeline_documents
-from onnxmill_service.provenance.tables import provenance
-from onnxmill_service.stores.uris import MAX_URI_BYTES, Uri
-
-MAX_PAGE_SIZE = 500
+from onnxmill_service.stores.registry import source_for
+from onnxmill_service.uris import MAX_URI_BYTES, Uri
 
 _RESULT_COLUMNS = ("result_digest", "source_digest", "result_files", "copied_files", "cached", "same_bytes", "report")
 _JOBS = select(
     jobs, pipeline_documents.c.document.label("pipeline"), *(provenance.c[name] for name in _RESULT_COLUMNS)
 ).select_from(jobs.join(pipeline_documents).outerjoin(provenance, provenance.c.job_id == jobs.c.id))
-
-
-class Paging(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
-
-    limit: int = Field(50, ge=1, le=MAX_PAGE_SIZE)
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$")
-    """The `next` of the page before."""
 
 
 class JobFilter(Paging):
@@ -57,7 +51,7 @@ def get_job(connection: Connection, permissions: Permissions, job_id: str) -> Jo
     raise NotFound(f"There is no job {job_id!r} that this key may see.")
 
 
-class Match(NamedTuple):
+class IndexedFilter(NamedTuple):
     """A condition for which there is an index on the column and a job's number."""
 
     column: ColumnElement[str]
@@ -79,46 +73,49 @@ def list_jobs(connection: Connection, permissions: Permissions, wanted: JobFilte
     else:
         number = matches[0].number if matches else jobs.c.number
         query = query.where(*(match.column == match.value for match in matches))
-    rows, cursor = read_page(connection, query, number, wanted)
-    return Page(items=[_as_job(row) for row in rows], next=cursor)
+    return read_page(connection, query, number, wanted, _as_job)
 
 
-def read_page(
-    connection: Connection, query: Select[*tuple[Any, ...]], number: ColumnElement[int], paging: Paging
-) -> tuple[Sequence[Row[*tuple[Any, ...]]], str | None]:
-    """Return rows from the highest `number` down, and the cursor of the next page."""
-    if paging.cursor:
-        query = query.where(number < int(paging.cursor))
-    rows = connection.execute(query.order_by(number.desc()).limit(paging.limit + 1)).all()
-    page = rows[: paging.limit]
-    return page, str(page[-1].number) if len(rows) > len(page) else None
-
-
-def _matches(wanted: JobFilter) -> list[Match]:
+def _matches(wanted: JobFilter) -> list[IndexedFilter]:
     matches = []
     for label in wanted.label:
         labelled = job_labels.alias()
-        matches.append(Match(labelled.c.label, label, labelled.c.job_number))
+        matches.append(IndexedFilter(labelled.c.label, label, labelled.c.job_number))
     if wanted.source:
         matches.append(_source_match(wanted.source))
     own = [(jobs.c.state, wanted.state), (jobs.c.batch_id, wanted.batch)]
-    return matches + [Match(column, value) for column, value in own if value]
+    return matches + [IndexedFilter(column, value) for column, value in own if value]
 
 
-def _source_match(source: str) -> Match:
+def _source_match(source: str) -> IndexedFilter:
     try:
         uri = str(Uri.parse(source))
     except ValueError as error:
         raise InvalidRequest(f"source: {error}") from None
     if source.endswith("/"):
-        return Match(job_folders.c.folder, uri, job_folders.c.job_number)
-    return Match(jobs.c.source, uri)
+        return IndexedFilter(job_folders.c.folder, uri, job_folders.c.job_number)
+    return IndexedFilter(jobs.c.source, uri)
 
 
-def _as_job(row: Row[*tuple[Any, ...]]) -> Job:
+def _as_job(row: AnyRow) -> Job:
     fields = row._asdict()
     result = None
     if row.result_digest:
         files = row.result_files + row.copied_files
         result = {**fields, "uri": row.destination, "digest": row.result_digest, "files": files}
     return Job.model_validate({**fields, **row.options, "timeline": row.timeline or [], "result": result})
+
+
+def open_result_file(job: Job, name: str) -> tuple[ModelFile, Iterator[bytes]]:
+    """Return the file's record and its bytes, if they are still the ones that the job published."""
+    if job.result is None:
+        raise Conflict(f"The job has no result: its state is {job.state}.")
+    files = {file.name: file for file in job.result.files}
+    if name not in files:
+        raise NotFound(f"The result has no file {name!r}. Its files are: {listing(files)}.")
+    uri = Uri.parse(job.result.uri).parent / name
+    source = source_for(uri)
+    stored = source.stat(uri)
+    if stored is None or not source.holds(stored, files[name]):
+        raise NotFound(f"{uri} has been deleted or replaced since the job published it. Submit the job again.")
+    return files[name], source.read(stored)

@@ -6,8 +6,8 @@ from pydantic import ConfigDict, Field
 
 from onnxmill.core.options import Options
 from onnxmill_service.callbacks.addresses import CallbackUrl
-from onnxmill_service.pipelines.schemas import PipelineOrName
-from onnxmill_service.stores.uris import FileUri
+from onnxmill_service.pipelines import PipelineOrName
+from onnxmill_service.uris import FileUri
 
 MAX_LABELS = 32
 MAX_COPY_GLOBS = 32

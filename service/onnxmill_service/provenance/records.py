@@ -11,8 +11,9 @@ from onnxmill.core.manifest import ModelFile
 from onnxmill.core.report import Report
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.steps.registry import plugin_versions
-from onnxmill_service.jobs.tables import jobs
-from onnxmill_service.provenance.tables import provenance
+from onnxmill_service.database.tables import jobs, provenance
+
+STATEMENT_SUFFIX = ".intoto.json"
 
 TOOLS = ("onnxmill", "onnx", "onnx-ir", "onnxruntime", "numpy")
 
@@ -25,7 +26,7 @@ class FetchedFile(ModelFile):
     version: str | None
 
 
-class Record(BaseModel):
+class ProvenanceRecord(BaseModel):
     source_uri: str
     source_digest: str
     source_files: list[FetchedFile]
@@ -54,7 +55,7 @@ def own_versions() -> dict[str, str]:
     return {tool: version(tool) for tool in TOOLS}
 
 
-def add_provenance(connection: Connection, job_id: str, record: Record) -> None:
+def add_provenance(connection: Connection, job_id: str, record: ProvenanceRecord) -> None:
     """Store the record, with the rest taken from the job, which has just ended in this transaction."""
     job = connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
     of_job = ("pipeline_digest", "worker", "submitted_by", "started_at", "finished_at")

@@ -9,13 +9,13 @@ from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.context import Service
 from onnxmill_service.database.columns import new_id
-from onnxmill_service.jobs.accepting import NewJob, add_jobs, check_room, queue_for, sample_uris, store_pipeline
-from onnxmill_service.jobs.idempotency import Once
+from onnxmill_service.jobs.accepting import IdempotencyGuard, NewJob, check_job_quota, commit_job
 from onnxmill_service.jobs.queries import get_job
 from onnxmill_service.jobs.schemas import JobOptions
+from onnxmill_service.pipelines import sample_uris
 from onnxmill_service.provenance.queries import record_of
-from onnxmill_service.provenance.records import FetchedFile, Record
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.provenance.records import FetchedFile, ProvenanceRecord
+from onnxmill_service.uris import Uri
 
 
 class InputsDiffer(Error):
@@ -28,26 +28,21 @@ class ReplayRequest(BaseModel):
 
 def submit_replay(service: Service, permissions: Permissions, job_id: str, idempotency_key: str | None = None) -> str:
     """Commit a new job, whose result goes to the service's store and so replaces nothing. Return its id."""
-    once = Once(permissions.caller, idempotency_key, ReplayRequest(job_id=job_id))
+    guard = IdempotencyGuard(permissions.caller, idempotency_key, ReplayRequest(job_id=job_id))
     with service.database.read() as connection:
         original = get_job(connection, permissions, job_id)
-        if earlier_id := once.made_earlier(connection):
+        if earlier_id := guard.made_earlier(connection):
             return earlier_id
         record = record_of(connection, original)
-        check_room(connection, service.settings, permissions.caller)
+        check_job_quota(connection, service.settings, permissions.caller)
     pipeline, job = Pipeline.parse(original.pipeline), _new_job(permissions, record, job_id)
     permissions.check_read(job.source)
     sample_uris(permissions, pipeline)
     options = JobOptions.parse({"cache": False, "timeout_seconds": original.timeout_seconds})
-    with service.database.write() as connection:
-        if (replay_id := once.reserve(connection, job.id)) == job.id:
-            digest = store_pipeline(connection, pipeline)
-            add_jobs(connection, permissions, [job], digest, options, pipeline_name=original.pipeline_name)
-    service.broker.wake(queue_for(service.settings, job.size))
-    return replay_id
+    return commit_job(service, permissions, guard, job, pipeline, original.pipeline_name, options)
 
 
-def _new_job(permissions: Permissions, record: Record, original_id: str) -> NewJob:
+def _new_job(permissions: Permissions, record: ProvenanceRecord, original_id: str) -> NewJob:
     replay_id = new_id()
     return NewJob(
         source=Uri.parse(record.source_uri),
@@ -60,13 +55,13 @@ def _new_job(permissions: Permissions, record: Record, original_id: str) -> NewJ
     )
 
 
-def recorded_versions(record: Record) -> dict[str, str]:
+def recorded_versions(record: ProvenanceRecord) -> dict[str, str]:
     """Return the S3 version of each input that had one, by URI. Other sources are pinned by the URI itself."""
     files = (*record.source_files, *record.samples)
     return {file.uri: file.version for file in files if file.version and file.uri.startswith("s3:")}
 
 
-def check_same_inputs(record: Record, inputs: Sequence[FetchedFile]) -> None:
+def check_same_inputs(record: ProvenanceRecord, inputs: Sequence[FetchedFile]) -> None:
     recorded = {(file.uri, file.sha256) for file in (*record.source_files, *record.samples)}
     if changed := [file.uri for file in inputs if (file.uri, file.sha256) not in recorded]:
         raise InputsDiffer(

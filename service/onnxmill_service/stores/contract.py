@@ -14,7 +14,9 @@ from typing import BinaryIO
 from onnxmill.core.errors import Error, SourceNotFound
 from onnxmill.core.manifest import ModelFile
 from onnxmill_service.errors import StoreRefused, Unavailable
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.uris import Uri
+
+CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,13 @@ class StoredFile:
 
 
 @dataclass(frozen=True)
-class Content:
+class FileContent:
     """The bytes to write."""
 
     file: BinaryIO
     size: int
     sha256: str
-    twin: StoredFile | None = None
+    copy_source: StoredFile | None = None
     """A stored file with the same bytes, which a store may copy instead of taking an upload."""
     checkpoint: Callable[[], None] = lambda: None
     """Called between parts. It raises to stop the transfer."""
@@ -49,13 +51,13 @@ class ConditionFailed(Exception):
     """The URI did not hold what the writer expected. Nothing was written."""
 
 
-def answer_as_error(server: str, uri: Uri, status: int) -> Error:
+def http_error(server: str, uri: Uri, status: int) -> Error:
     if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500:
         return Unavailable(f"{server} answered {status} for {uri}.")
     return StoreRefused(f"{server} answered {status} for {uri}. Check the service's credentials for it.")
 
 
-class Source(ABC):
+class ModelSource(ABC):
     """Somewhere that models are read from."""
 
     @abstractmethod
@@ -96,11 +98,11 @@ class Source(ABC):
         return hasher.hexdigest() == file.sha256
 
 
-class Store(Source):
+class Store(ModelSource):
     """Somewhere that results are written to as well."""
 
     @abstractmethod
-    def write(self, uri: Uri, content: Content, *, replacing: StoredFile | None = None) -> None:
+    def write(self, uri: Uri, content: FileContent, *, replacing: StoredFile | None = None) -> None:
         """Write the whole file or nothing. Raise `ConditionFailed` unless `replacing`, or else nothing, is there."""
 
     @abstractmethod
@@ -108,11 +110,11 @@ class Store(Source):
         """Remove the file, unless another has taken its place."""
 
     @abstractmethod
-    def leaves_traces(self, content: Content) -> bool:
-        """Tell whether a writer that is killed halfway would leave something for `discard_traces`."""
+    def can_leave_partial_write(self, content: FileContent) -> bool:
+        """Tell whether a writer that is killed halfway would leave something for `discard_partial_writes`."""
 
     @abstractmethod
-    def discard_traces(self, uri: Uri) -> None:
+    def discard_partial_writes(self, uri: Uri) -> None:
         """Remove what unfinished writes to the URI have left."""
 
     @abstractmethod

@@ -12,12 +12,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from onnxmill_service.errors import SourceChanged, StoreRefused, Unavailable
-from onnxmill_service.stores.contract import ConditionFailed, Content, Store, StoredFile
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.stores.contract import CHUNK_BYTES, ConditionFailed, FileContent, Store, StoredFile
+from onnxmill_service.uris import Uri
 
-CHUNK_BYTES = 2**20
 PARTIAL_SUFFIX = ".onnxmill-partial"
-PASSING_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE}
+TRANSIENT_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE}
 
 
 class FolderStore(Store):
@@ -63,7 +62,7 @@ class FolderStore(Store):
             elif uri != after and path.is_file() and path.suffix != PARTIAL_SUFFIX and (file := self.stat(uri)):
                 yield file
 
-    def write(self, uri: Uri, content: Content, *, replacing: StoredFile | None = None) -> None:
+    def write(self, uri: Uri, content: FileContent, *, replacing: StoredFile | None = None) -> None:
         path = _path(uri)
         partial = path.with_name(_partial_name(uri, secrets.token_hex(8)))
         with translated_errors(uri):
@@ -90,10 +89,10 @@ class FolderStore(Store):
         with suppress(OSError):  # as in S3, a folder goes with its last file
             path.parent.rmdir()
 
-    def leaves_traces(self, content: Content) -> bool:
+    def can_leave_partial_write(self, content: FileContent) -> bool:
         return True
 
-    def discard_traces(self, uri: Uri) -> None:
+    def discard_partial_writes(self, uri: Uri) -> None:
         with translated_errors(uri):
             for partial in _path(uri).parent.glob(_partial_name(uri, "*")):
                 partial.unlink(missing_ok=True)
@@ -139,7 +138,7 @@ def _etag(status: os.stat_result) -> str:
     return f"{status.st_ino:x}-{status.st_size:x}-{status.st_ctime_ns:x}"
 
 
-def _copy(content: Content, path: Path) -> None:
+def _copy(content: FileContent, path: Path) -> None:
     content.file.seek(0)
     with path.open("xb") as target:
         while chunk := content.file.read(CHUNK_BYTES):
@@ -154,5 +153,5 @@ def translated_errors(place: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = Unavailable if error.errno in PASSING_FAULTS else StoreRefused
+        kind = Unavailable if error.errno in TRANSIENT_ERRNOS else StoreRefused
         raise kind(f"Cannot use {place}: {error.strerror}.") from error

@@ -8,14 +8,13 @@ from urllib.parse import unquote
 
 from onnxmill.core.errors import SourceNotFound
 from onnxmill_service.errors import InvalidRequest, StoreRefused, Unavailable
-from onnxmill_service.stores.contract import Source, StoredFile, answer_as_error
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.stores.contract import CHUNK_BYTES, ModelSource, StoredFile, http_error
+from onnxmill_service.uris import Uri
 
 # The hub's client reads these when it is imported, which is on first use: most deployments never need it.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_UPDATE_CHECK", "1")
 
-CHUNK_BYTES = 2**20
 TIMEOUT_SECONDS = 30
 
 
@@ -35,7 +34,7 @@ class HubPath(NamedTuple):
         return Uri.parse(f"hf://{self.repo}@{commit}/{path}")
 
 
-class HubSource(Source):
+class HubSource(ModelSource):
     def resolve(self, uri: Uri) -> Uri:
         """A repository is allowed at every revision, or at none: a job pins a branch to a commit."""
         return Uri("hf", tuple(part.partition("@")[0] if at == 1 else part for at, part in enumerate(uri.segments)))
@@ -105,6 +104,6 @@ def _translated_errors(uri: Uri) -> Iterator[None]:
             f"The hub has no such repository or revision: {uri}. A private one needs HF_TOKEN."
         ) from None
     except errors.HfHubHTTPError as error:
-        raise answer_as_error("The hub", uri, error.response.status_code) from None
+        raise http_error("The hub", uri, error.response.status_code) from None
     except (httpx2.HTTPError, OSError) as error:
         raise Unavailable(f"The hub did not answer for {uri}: {type(error).__name__}.") from None

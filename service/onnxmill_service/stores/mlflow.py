@@ -17,23 +17,22 @@ import httpx
 from onnxmill.core.errors import Error, InvalidModel, SourceNotFound
 from onnxmill.pipeline.text import MAX_BYTES, parse_document
 from onnxmill_service.errors import InvalidRequest, SourceChanged, StoreRefused, Unavailable
-from onnxmill_service.stores.contract import Source, StoredFile, answer_as_error
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.stores.contract import CHUNK_BYTES, ModelSource, StoredFile, http_error
+from onnxmill_service.uris import Uri
 
-CHUNK_BYTES = 2**20
 TIMEOUT_SECONDS = 60
 ARTIFACTS = "mlflow-artifacts/artifacts"
 
 
-class Version(NamedTuple):
+class ModelVersion(NamedTuple):
     uri: Uri
     """`models:/name/number`."""
     folder: Uri | str
     """Where its files are: in a store, or at a path that the MLflow server serves."""
 
 
-class MlflowSource(Source):
-    def __init__(self, stores: Mapping[str, Source]) -> None:
+class MlflowSource(ModelSource):
+    def __init__(self, stores: Mapping[str, ModelSource]) -> None:
         self._stores = stores
 
     def resolve(self, uri: Uri) -> Uri:
@@ -76,7 +75,7 @@ class MlflowSource(Source):
         except (InvalidModel, SourceNotFound):
             return None
 
-    def _paths(self, version: Version, folder: str, recursive: bool) -> Iterator[str]:
+    def _paths(self, version: ModelVersion, folder: str, recursive: bool) -> Iterator[str]:
         if isinstance(version.folder, Uri):
             place = version.folder / folder if folder else version.folder
             files = self._stores[place.scheme].list(place, recursive=recursive)
@@ -86,7 +85,7 @@ class MlflowSource(Source):
             path = posixpath.join(folder, entry["path"])
             yield from [path] if not entry.get("is_dir") else self._paths(version, path, recursive) if recursive else []
 
-    def _stat(self, version: Version, path: str) -> StoredFile | None:
+    def _stat(self, version: ModelVersion, path: str) -> StoredFile | None:
         uri, number = version.uri / path, version.uri.name
         if isinstance(version.folder, Uri):
             stored = self._stores[version.folder.scheme].stat(version.folder / path)
@@ -97,7 +96,7 @@ class MlflowSource(Source):
                 return StoredFile(uri, int(entry.get("file_size", 0)), etag="", version=number)
         return None
 
-    def _onnx_file(self, version: Version) -> str:
+    def _onnx_file(self, version: ModelVersion) -> str:
         description = self._stat(version, "MLmodel")
         if description is None or description.size > MAX_BYTES:
             names = [path for path in self._paths(version, "", recursive=False) if path.lower().endswith(".onnx")]
@@ -126,7 +125,7 @@ def _names_alias(uri: Uri) -> bool:
     return len(uri.segments) == 1 and "@" in uri.segments[0]
 
 
-def _locate(uri: Uri) -> tuple[Version, str]:
+def _locate(uri: Uri) -> tuple[ModelVersion, str]:
     """Return the version that a URI names, and the path in it."""
     if _names_alias(uri):
         name, _, alias = uri.segments[0].rpartition("@")
@@ -139,7 +138,7 @@ def _locate(uri: Uri) -> tuple[Version, str]:
     if location.startswith("runs:/"):  # the one form that MLflow leaves unresolved
         run_id, _, path = location.removeprefix("runs:/").partition("/")
         location = f"{_get('mlflow/runs/get', uri, run_id=run_id)['run']['info']['artifact_uri']}/{path}"
-    return Version(Uri("models", (name, str(number))), _folder(location, uri)), "/".join(uri.segments[2:])
+    return ModelVersion(Uri("models", (name, str(number))), _folder(location, uri)), "/".join(uri.segments[2:])
 
 
 def _folder(location: str, about: Uri) -> Uri | str:
@@ -152,7 +151,7 @@ def _folder(location: str, about: Uri) -> Uri | str:
     raise StoreRefused(f"{about} keeps its files in {urlsplit(location).scheme}: storage. Let MLflow serve artifacts.")
 
 
-def _entries(version: Version, folder: str) -> Sequence[dict[str, Any]]:
+def _entries(version: ModelVersion, folder: str) -> Sequence[dict[str, Any]]:
     files: Sequence[dict[str, Any]] = _get(ARTIFACTS, version.uri, path=f"{version.folder}/{folder}".rstrip("/")).get(
         "files", []
     )
@@ -185,7 +184,7 @@ def _request(route: str, about: Uri, parameters: Mapping[str, str] | None = None
             if response.status_code in (httpx.codes.NOT_FOUND, httpx.codes.BAD_REQUEST):  # 400 is an unknown alias
                 raise SourceNotFound(f"MLflow has no {about}. Check the model's name, and its version or alias.")
             if not response.is_success:
-                raise answer_as_error("MLflow", about, response.status_code)
+                raise http_error("MLflow", about, response.status_code)
             yield response
     except httpx.HTTPError as error:
         raise Unavailable(f"MLflow did not answer for {about}: {type(error).__name__}.") from None

@@ -1,19 +1,19 @@
 """Finds the source or the store that serves a URI."""
 
 from onnxmill_service.errors import InvalidRequest
-from onnxmill_service.stores.contract import Source, Store
+from onnxmill_service.stores.contract import ModelSource, Store
 from onnxmill_service.stores.folder import FolderStore
 from onnxmill_service.stores.hub import HubSource
 from onnxmill_service.stores.mlflow import MlflowSource
 from onnxmill_service.stores.s3 import S3Store
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.uris import Uri
 
-_STORES: dict[str, Source] = {"s3": S3Store(), "file": FolderStore()}
-SOURCES: dict[str, Source] = {**_STORES, "hf": HubSource(), "models": MlflowSource(_STORES)}
+_STORES: dict[str, ModelSource] = {"s3": S3Store(), "file": FolderStore()}
+SOURCES: dict[str, ModelSource] = {**_STORES, "hf": HubSource(), "models": MlflowSource(_STORES)}
 """One for each scheme in `uris.OPENINGS`."""
 
 
-def source_for(uri: Uri) -> Source:
+def source_for(uri: Uri) -> ModelSource:
     return SOURCES[uri.scheme]
 
 

@@ -1,19 +1,20 @@
 """`s3://` URIs. The endpoint and the credentials come from boto3's usual variables."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import boto3
 from botocore import exceptions
 from botocore.config import Config
 
 from onnxmill_service.errors import NotFound, SourceChanged, StoreRefused, Unavailable
-from onnxmill_service.stores.contract import ConditionFailed, Content, Store, StoredFile
-from onnxmill_service.stores.parts import PART_BYTES, map_ahead, split
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.stores.contract import ConditionFailed, FileContent, Store, StoredFile
+from onnxmill_service.uris import Uri
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -22,7 +23,7 @@ COPY_PART_BYTES = 64 * 2**20
 HASH_METADATA = "onnxmill-sha256"
 
 MISSING = {"404", "NoSuchKey", "NoSuchVersion"}
-PASSING = {"ConditionalRequestConflict", "ExpiredToken", "NoSuchUpload", "RequestTimeout", "RequestTimeTooSkewed"}
+TRANSIENT = {"ConditionalRequestConflict", "ExpiredToken", "NoSuchUpload", "RequestTimeout", "RequestTimeTooSkewed"}
 CONNECTION_ERRORS = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -31,6 +32,13 @@ CONNECTION_ERRORS = (
     exceptions.CredentialRetrievalError,
 )
 
+PART_BYTES = 8 * 2**20
+PARALLEL_PARTS = 4
+MAX_PARTS = 10_000  # S3's limit
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 
 class S3Store(Store):
     @cached_property
@@ -38,13 +46,13 @@ class S3Store(Store):
         return _connect(read_timeout=60)
 
     @cached_property
-    def _impatient_client(self) -> "S3Client":
+    def _lookup_client(self) -> "S3Client":
         """For look-ups, on which a request to the API may be waiting."""
         return _connect(read_timeout=4)
 
     def stat(self, uri: Uri, version: str | None = None) -> StoredFile | None:
         with suppress(NotFound), _translated_errors(uri):
-            head = self._impatient_client.head_object(**_address(uri, version))
+            head = self._lookup_client.head_object(**_address(uri, version))
             sha256 = {name.lower(): value for name, value in head["Metadata"].items()}.get(HASH_METADATA)
             # "null" names whatever was last written while versioning was off, so it pins nothing.
             version = head.get("VersionId") if version or head.get("VersionId") != "null" else None
@@ -83,7 +91,7 @@ class S3Store(Store):
                         continue  # a folder's marker, or a key that no job could name
                     yield StoredFile(uri, entry["Size"], entry["ETag"], modified_at=entry["LastModified"])
 
-    def write(self, uri: Uri, content: Content, *, replacing: StoredFile | None = None) -> None:
+    def write(self, uri: Uri, content: FileContent, *, replacing: StoredFile | None = None) -> None:
         condition: dict[str, Any] = {"IfMatch": replacing.etag} if replacing else {"IfNoneMatch": "*"}
         try:
             with _translated_errors(uri):
@@ -96,7 +104,7 @@ class S3Store(Store):
         except NotFound:
             raise ConditionFailed from None  # the file to be replaced has been deleted
 
-    def _write_parts(self, uri: Uri, content: Content, condition: dict[str, Any]) -> None:
+    def _write_parts(self, uri: Uri, content: FileContent, condition: dict[str, Any]) -> None:
         """Copies go this way too, since MinIO ignores the condition on a CopyObject."""
         started = self._client.create_multipart_upload(**_address(uri), Metadata={HASH_METADATA: content.sha256})
         upload = {**_address(uri), "UploadId": started["UploadId"]}
@@ -109,7 +117,7 @@ class S3Store(Store):
                 self._client.abort_multipart_upload(**upload)
             raise
 
-    def _upload_parts(self, upload: dict[str, Any], content: Content) -> Iterator[str]:
+    def _upload_parts(self, upload: dict[str, Any], content: FileContent) -> Iterator[str]:
         def send(numbered: tuple[int, range]) -> str:
             number, part = numbered
             content.checkpoint()
@@ -118,17 +126,20 @@ class S3Store(Store):
 
         return map_ahead(send, enumerate(split(content.size), 1))
 
-    def _copy_parts(self, upload: dict[str, Any], content: Content) -> tuple[str, ...]:
-        """Return nothing if there is no twin in S3, or if it has changed or may not be copied from."""
-        twin = content.twin
-        if twin is None or twin.uri.scheme != "s3":
+    def _copy_parts(self, upload: dict[str, Any], content: FileContent) -> tuple[str, ...]:
+        """Return nothing if there is no copy source in S3, or if it has changed or may not be copied from."""
+        copy_source = content.copy_source
+        if copy_source is None or copy_source.uri.scheme != "s3":
             return ()
-        origin: dict[str, Any] = {"CopySource": _address(twin.uri, twin.version), "CopySourceIfMatch": twin.etag}
+        origin: dict[str, Any] = {
+            "CopySource": _address(copy_source.uri, copy_source.version),
+            "CopySourceIfMatch": copy_source.etag,
+        }
 
         def copy(numbered: tuple[int, range]) -> str:
             number, part = numbered
             content.checkpoint()
-            with _translated_errors(twin.uri):
+            with _translated_errors(copy_source.uri):
                 span = _byte_range(part)
                 copied = self._client.upload_part_copy(**upload, **origin, PartNumber=number, CopySourceRange=span)
             return copied["CopyPartResult"]["ETag"]
@@ -144,10 +155,10 @@ class S3Store(Store):
             with suppress(NotFound, ConditionFailed), _translated_errors(file.uri):
                 self._client.delete_object(**_address(file.uri), IfMatch=file.etag)
 
-    def leaves_traces(self, content: Content) -> bool:
+    def can_leave_partial_write(self, content: FileContent) -> bool:
         return content.size > PART_BYTES
 
-    def discard_traces(self, uri: Uri) -> None:
+    def discard_partial_writes(self, uri: Uri) -> None:
         address = _address(uri)
         with suppress(NotFound), _translated_errors(uri):
             listing = self._client.list_multipart_uploads(Bucket=address["Bucket"], Prefix=address["Key"])
@@ -166,7 +177,7 @@ class S3Store(Store):
 
     def ping(self, prefix: Uri) -> None:
         with _translated_errors(prefix):
-            self._impatient_client.head_bucket(Bucket=prefix.segments[0])
+            self._lookup_client.head_bucket(Bucket=prefix.segments[0])
 
 
 def _connect(read_timeout: float) -> "S3Client":
@@ -201,7 +212,7 @@ def _translated_errors(uri: Uri) -> Iterator[None]:
             raise NotFound(f"There is nothing at {uri}.") from None
         if status == 412:
             raise ConditionFailed from None
-        if status >= 500 or status == 429 or code in PASSING:
+        if status >= 500 or status == 429 or code in TRANSIENT:
             raise Unavailable(f"S3 cannot serve {uri} just now ({code}).") from None
         hint = "Check the bucket, the key and the version id, and that the service's credentials may use them."
         raise StoreRefused(f"S3 refused {uri} ({code}). {hint}") from None
@@ -213,3 +224,21 @@ def _translated_errors(uri: Uri) -> Iterator[None]:
         raise StoreRefused(f"The service's S3 settings are wrong: {error}.") from None
     except exceptions.ParamValidationError:
         raise StoreRefused(f"{uri} does not have a valid bucket name.") from None
+
+
+def split(size: int, part_bytes: int = PART_BYTES) -> list[range]:
+    """A file moves in parts, a few at a time, so that memory does not follow its size."""
+    part_bytes = max(part_bytes, -(-size // MAX_PARTS))
+    return [range(start, min(start + part_bytes, size)) for start in range(0, size, part_bytes)]
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+    """Like `Executor.map`, but never more than a few items ahead of the consumer."""
+    with ThreadPoolExecutor(PARALLEL_PARTS) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) == PARALLEL_PARTS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

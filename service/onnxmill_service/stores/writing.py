@@ -3,16 +3,17 @@
 import logging
 from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
-from sqlalchemy import Row, delete, insert, select
+from sqlalchemy import delete, insert, select
 
 from onnxmill_service.database.columns import Now, new_id
 from onnxmill_service.database.connections import Database
+from onnxmill_service.database.tables import unfinished_writes
 from onnxmill_service.errors import StoreRefused, Unavailable
-from onnxmill_service.stores.contract import ConditionFailed, Content, StoredFile
+from onnxmill_service.stores.contract import ConditionFailed, FileContent, StoredFile
 from onnxmill_service.stores.registry import store_for
-from onnxmill_service.stores.tables import unfinished_writes
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.uris import Uri
 
 UPLOADER = "upload"
 """The writer's name for an upload, which no lease covers."""
@@ -21,10 +22,19 @@ LONGEST_UPLOAD_SECONDS = 6 * 3600
 log = logging.getLogger(__name__)
 
 
-def write(database: Database, writer: str, uri: Uri, content: Content, *, replacing: StoredFile | None = None) -> None:
+class UnfinishedWrite(NamedTuple):
+    id: str
+    uri: str
+    writer: str
+    is_recent: bool
+
+
+def write(
+    database: Database, writer: str, uri: Uri, content: FileContent, *, replacing: StoredFile | None = None
+) -> None:
     """`Store.write`, for a writer that `discard_abandoned` will be told is alive or not."""
     store = store_for(uri)
-    if not store.leaves_traces(content):
+    if not store.can_leave_partial_write(content):
         store.write(uri, content, replacing=replacing)
         return
     note_id = new_id()
@@ -44,21 +54,21 @@ def _forget(database: Database, note_id: str) -> None:
         connection.execute(delete(unfinished_writes).where(unfinished_writes.c.id == note_id))
 
 
-def unfinished(database: Database) -> list[Row[str, str, str, bool]]:
+def unfinished(database: Database) -> list[UnfinishedWrite]:
     notes = unfinished_writes.c
     recent = notes.started_at > Now(-LONGEST_UPLOAD_SECONDS)
     with database.read() as connection:
-        return list(connection.execute(select(notes.id, notes.uri, notes.writer, recent.label("recent"))))
+        return [UnfinishedWrite(*row) for row in connection.execute(select(notes.id, notes.uri, notes.writer, recent))]
 
 
-def discard_abandoned(database: Database, notes: Collection[Row[str, str, str, bool]], alive: set[str]) -> None:
+def discard_abandoned(database: Database, notes: Collection[UnfinishedWrite], alive: set[str]) -> None:
     """Clean up after the writers that are gone. `alive` must have been read after `notes`."""
-    in_use = {note.uri for note in notes if note.writer in alive or (note.writer == UPLOADER and note.recent)}
+    in_use = {note.uri for note in notes if note.writer in alive or (note.writer == UPLOADER and note.is_recent)}
     for note in notes:
         if note.uri not in in_use:
             uri = Uri.parse(note.uri)
             try:
-                store_for(uri).discard_traces(uri)
+                store_for(uri).discard_partial_writes(uri)
             except StoreRefused as error:
                 log.warning("Cannot clean up after an unfinished write: %s", error)
             _forget(database, note.id)

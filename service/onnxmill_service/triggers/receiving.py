@@ -12,24 +12,24 @@ from onnxmill_service.batches.accepting import NewBatch, add_batch
 from onnxmill_service.context import Service
 from onnxmill_service.database.columns import Now, new_id
 from onnxmill_service.database.connections import upsert
+from onnxmill_service.database.tables import deliveries
 from onnxmill_service.errors import QueueFull, Unauthorized, Unavailable
-from onnxmill_service.jobs.accepting import NewJob, add_jobs, store_pipeline
-from onnxmill_service.pipelines.queries import choose_pipeline
-from onnxmill_service.triggers.providers.contract import Event, Ignored, Post
-from onnxmill_service.triggers.providers.registry import PROVIDERS
-from onnxmill_service.triggers.reactions import Reactor
+from onnxmill_service.jobs.accepting import NewJob, add_jobs
+from onnxmill_service.pipelines import resolve_pipeline, store_pipeline
+from onnxmill_service.triggers.handling import EventHandler
+from onnxmill_service.triggers.providers import PROVIDERS
 from onnxmill_service.triggers.saved import SavedTrigger, load_trigger
-from onnxmill_service.triggers.tables import deliveries
+from onnxmill_service.triggers.webhooks import Event, Ignored, Webhook
 
 MAX_EVENTS = 100
 MAX_STORED_CHARACTERS = 8000
 WEAK_KEY_SECONDS = 600
 """For how long the same body counts as a repeat, from a sender that gives its deliveries no id."""
 
-Reaction = NewJob | NewBatch | Ignored | Error
+Action = NewJob | NewBatch | Ignored | Error
 
 
-def receive(service: Service, name: str, post: Post) -> list[Delivery]:
+def receive(service: Service, name: str, post: Webhook) -> list[Delivery]:
     """Raise only for a false secret, or for what the sender should send again later."""
     with service.database.read() as connection:
         trigger = load_trigger(connection, name)
@@ -37,21 +37,23 @@ def receive(service: Service, name: str, post: Post) -> list[Delivery]:
             raise Unauthorized(
                 f"The post lacks the trigger's secret, as {trigger.options.provider} sends it, or is stale."
             )
-        reactor = Reactor(connection, Permissions(service.settings, trigger.caller), trigger)
-        reactions = [(event, _react(reactor, event)) for event in _read(trigger, post)]
+        handler = EventHandler(connection, Permissions(service.settings, trigger.caller), trigger)
+        actions = [(event, _decide(handler, event)) for event in _read(trigger, post)]
     body = _storable(post.body[: MAX_STORED_CHARACTERS + len(trigger.secret)].decode(errors="replace"), trigger)
     with service.database.write() as connection:
-        inbox = Reactor(connection, reactor.permissions, trigger)
-        stored = [_store(inbox, event if isinstance(event, Event) else None, does, body) for event, does in reactions]
+        writer = EventHandler(connection, handler.permissions, trigger)
+        stored = [
+            _store(writer, event if isinstance(event, Event) else None, action, body) for event, action in actions
+        ]
     if any(delivery.job_id and not delivery.repeats for delivery in stored):
         service.broker.wake("default")
     return stored
 
 
-def _read(trigger: SavedTrigger, post: Post) -> list[Event | Ignored | Error]:
+def _read(trigger: SavedTrigger, post: Webhook) -> list[Event | Ignored | Error]:
     events: list[Event | Ignored | Error] = []
     try:
-        for event in PROVIDERS[trigger.options.provider].read(post, trigger.options.interests()):
+        for event in PROVIDERS[trigger.options.provider].read(post, trigger.options.event_filter()):
             if len(events) == MAX_EVENTS:
                 raise LimitExceeded(f"A post may hold at most {MAX_EVENTS} events.")
             events.append(event)
@@ -60,37 +62,37 @@ def _read(trigger: SavedTrigger, post: Post) -> list[Event | Ignored | Error]:
     return events or [Ignored("The post holds no event.")]
 
 
-def _react(reactor: Reactor, event: Event | Ignored | Error) -> Reaction:
+def _decide(handler: EventHandler, event: Event | Ignored | Error) -> Action:
     try:
-        return reactor.react(event) if isinstance(event, Event) else event
+        return handler.decide(event) if isinstance(event, Event) else event
     except (QueueFull, Unavailable):
         raise
     except Error as refusal:
         return refusal
 
 
-def _store(reactor: Reactor, event: Event | None, reaction: Reaction, body: str) -> Delivery:
-    connection, trigger = reactor.connection, reactor.trigger
+def _store(handler: EventHandler, event: Event | None, action: Action, body: str) -> Delivery:
+    connection, trigger = handler.connection, handler.trigger
     row: dict[str, Any] = {"id": new_id(), "trigger_name": trigger.name, "body": body, "received_at": Now()}
-    row["source"] = event and str(reaction.source if isinstance(reaction, NewJob) else event.source)
-    if isinstance(reaction, Ignored):
-        row |= {"outcome": "ignored", "reason": _storable(reaction.reason, trigger)}
-    elif isinstance(reaction, Error):
-        row |= {"outcome": "refused", "reason": _storable(reaction.message, trigger)}
+    row["source"] = event and str(action.source if isinstance(action, NewJob) else event.source)
+    if isinstance(action, Ignored):
+        row |= {"outcome": "ignored", "reason": _storable(action.reason, trigger)}
+    elif isinstance(action, Error):
+        row |= {"outcome": "refused", "reason": _storable(action.message, trigger)}
     elif event:
         row |= {"outcome": "accepted", "key": _key(connection, trigger, event)}
-        row["job_id" if isinstance(reaction, NewJob) else "batch_id"] = reaction.id
+        row["job_id" if isinstance(action, NewJob) else "batch_id"] = action.id
     storing = upsert(connection, deliveries).values(row)
     storing = storing.on_conflict_do_update(
         index_elements=["trigger_name", "key"], set_={"repeats": deliveries.c.repeats + 1}
     )
     delivery = Delivery.model_validate(connection.execute(storing.returning(deliveries)).one()._asdict())
-    if isinstance(reaction, NewBatch) and not delivery.repeats:
-        add_batch(connection, reaction)
-    elif isinstance(reaction, NewJob) and not delivery.repeats:
-        pipeline, name = choose_pipeline(connection, trigger.options.pipeline)
+    if isinstance(action, NewBatch) and not delivery.repeats:
+        add_batch(connection, action)
+    elif isinstance(action, NewJob) and not delivery.repeats:
+        pipeline, name = resolve_pipeline(connection, trigger.options.pipeline)
         digest = store_pipeline(connection, pipeline)
-        add_jobs(connection, reactor.permissions, [reaction], digest, trigger.options, pipeline_name=name)
+        add_jobs(connection, handler.permissions, [action], digest, trigger.options, pipeline_name=name)
     return delivery
 
 

@@ -2,27 +2,22 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, select, true
+from sqlalchemy import ColumnElement, Connection, delete, select, true
 
 from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.triggers import Delivery, Trigger
 from onnxmill_service.access.callers import Caller, Permissions
 from onnxmill_service.batches.destinations import Destination
 from onnxmill_service.callbacks.outbox import check_callback
-from onnxmill_service.database.columns import Now
+from onnxmill_service.database.columns import AnyRow, Now
 from onnxmill_service.database.connections import upsert
+from onnxmill_service.database.paging import Paging, read_page
+from onnxmill_service.database.tables import deliveries, triggers
 from onnxmill_service.errors import Forbidden, NotFound
-from onnxmill_service.jobs.accepting import sample_uris
-from onnxmill_service.jobs.queries import Paging, read_page
-from onnxmill_service.pipelines.queries import choose_pipeline
-from onnxmill_service.pipelines.schemas import NAME
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.pipelines import NAME, resolve_pipeline, sample_uris
 from onnxmill_service.triggers.schemas import TriggerOptions, TriggerRequest
-from onnxmill_service.triggers.tables import deliveries, triggers
-
-TriggerRow = Row[*tuple[Any, ...]]
+from onnxmill_service.uris import Uri
 
 
 @dataclass(frozen=True)
@@ -34,7 +29,7 @@ class SavedTrigger:
 
 
 def put_trigger(connection: Connection, permissions: Permissions, name: str, request: TriggerRequest) -> Trigger:
-    sample_uris(permissions, choose_pipeline(connection, request.pipeline).pipeline)
+    sample_uris(permissions, resolve_pipeline(connection, request.pipeline).pipeline)
     check_callback(permissions.settings, request.callback_url)
     if request.source:
         permissions.check_read(Uri.parse(request.source))
@@ -69,14 +64,14 @@ def delete_trigger(connection: Connection, permissions: Permissions, name: str) 
 
 
 def list_triggers(connection: Connection, permissions: Permissions, paging: Paging) -> Page[Trigger]:
-    rows, cursor = read_page(connection, select(triggers).where(_visible_to(permissions)), triggers.c.number, paging)
-    return Page(items=[_as_answer(row) for row in rows], next=cursor)
+    return read_page(
+        connection, select(triggers).where(_visible_to(permissions)), triggers.c.number, paging, _as_answer
+    )
 
 
 def list_deliveries(connection: Connection, permissions: Permissions, name: str, paging: Paging) -> Page[Delivery]:
     query = select(deliveries).where(deliveries.c.trigger_name == get_trigger(connection, permissions, name).name)
-    rows, cursor = read_page(connection, query, deliveries.c.number, paging)
-    return Page(items=[Delivery.model_validate(row._asdict()) for row in rows], next=cursor)
+    return read_page(connection, query, deliveries.c.number, paging, lambda row: Delivery.model_validate(row._asdict()))
 
 
 def _visible_to(permissions: Permissions) -> ColumnElement[bool]:
@@ -85,14 +80,14 @@ def _visible_to(permissions: Permissions) -> ColumnElement[bool]:
     return true() if caller.prefixes is None else triggers.c.submitted_by == caller.name
 
 
-def _find(connection: Connection, name: str, visible: ColumnElement[bool]) -> TriggerRow:
+def _find(connection: Connection, name: str, visible: ColumnElement[bool]) -> AnyRow:
     query = select(triggers).where(triggers.c.name == name, visible)
     if re.fullmatch(NAME, name) and (row := connection.execute(query).first()):
         return row
     raise NotFound(f"There is no trigger named {name!r}.")
 
 
-def _as_answer(row: TriggerRow) -> Trigger:
+def _as_answer(row: AnyRow) -> Trigger:
     options = TriggerOptions.parse(row.request).model_dump(mode="json") | {"pipeline": row.request["pipeline"]}
     own = {"name": row.name, "hook": f"/v1/hooks/{row.name}", "submitted_by": row.submitted_by}
     return Trigger.model_validate({**options, **own, "updated_at": row.updated_at})

@@ -6,12 +6,12 @@ from pydantic import Field, SecretStr, model_validator
 
 from onnxmill.core.schemas.triggers import ProviderName
 from onnxmill_service.batches.destinations import DestinationText
-from onnxmill_service.batches.selection import MAX_GLOBS, Selection
+from onnxmill_service.batches.schemas import MAX_GLOBS, Selection
 from onnxmill_service.jobs.schemas import ONE_LINE, JobOptions, ShortText, WeightsWait
-from onnxmill_service.pipelines.schemas import PipelineOrName
-from onnxmill_service.stores.uris import Prefix
-from onnxmill_service.triggers.providers.contract import Interests
-from onnxmill_service.triggers.providers.registry import PROVIDERS
+from onnxmill_service.pipelines import PipelineOrName
+from onnxmill_service.triggers.providers import PROVIDERS
+from onnxmill_service.triggers.webhooks import EventFilter
+from onnxmill_service.uris import Prefix
 
 
 class TriggerOptions(JobOptions, Selection):
@@ -38,8 +38,8 @@ class TriggerOptions(JobOptions, Selection):
             raise ValueError(f"the events of {self.provider} are: {', '.join(known) or 'none, so leave `events` out'}.")
         return self
 
-    def interests(self) -> Interests:
-        return Interests(self.events or PROVIDERS[self.provider].events[:1], self.refs, self.pointer)
+    def event_filter(self) -> EventFilter:
+        return EventFilter(self.events or PROVIDERS[self.provider].events[:1], self.refs, self.pointer)
 
     def selection(self) -> Selection:
         return Selection(include=self.include or list(PROVIDERS[self.provider].include), exclude=self.exclude)

@@ -31,8 +31,8 @@ def _signed_in_as(role: Role) -> Callable[[Request], Awaitable[Permissions]]:
     return permissions
 
 
-Visitor = Annotated[Permissions, Depends(_signed_in_as("read"))]
-Operator = Annotated[Permissions, Depends(_signed_in_as("submit"))]
+PageReader = Annotated[Permissions, Depends(_signed_in_as("read"))]
+PageSubmitter = Annotated[Permissions, Depends(_signed_in_as("submit"))]
 
 
 @router.get("/sign-in")

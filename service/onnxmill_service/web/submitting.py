@@ -14,20 +14,19 @@ from starlette.datastructures import FormData, UploadFile
 from onnxmill.core.errors import Error, listing
 from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.access.callers import Permissions
-from onnxmill_service.api.dependencies import TheService
+from onnxmill_service.api.dependencies import ServiceDep, allow_body
 from onnxmill_service.api.jobs import read_job
-from onnxmill_service.api.limits import allow_body
 from onnxmill_service.api.uploads import store_upload
 from onnxmill_service.context import Service
 from onnxmill_service.database.columns import new_id
 from onnxmill_service.errors import InvalidRequest
 from onnxmill_service.jobs import accepting
 from onnxmill_service.jobs.schemas import JobRequest
-from onnxmill_service.pipelines.schemas import REFERENCE
-from onnxmill_service.stores.folder import CHUNK_BYTES
-from onnxmill_service.stores.uris import canonical_file_uri
+from onnxmill_service.pipelines import REFERENCE
+from onnxmill_service.stores.contract import CHUNK_BYTES
+from onnxmill_service.uris import canonical_file_uri
 from onnxmill_service.web.rendering import as_yaml, go_to, page_router, render
-from onnxmill_service.web.sessions import Operator
+from onnxmill_service.web.sessions import PageSubmitter
 
 router = page_router()
 
@@ -61,7 +60,7 @@ class JobForm:
 
 @router.get("/new")
 def form_page(
-    request: Request, service: TheService, permissions: Operator, like: Annotated[str | None, Query()] = None
+    request: Request, service: ServiceDep, permissions: PageSubmitter, like: Annotated[str | None, Query()] = None
 ) -> Response:
     form = JobForm()
     if like:
@@ -71,7 +70,7 @@ def form_page(
 
 
 @router.post("/new")
-async def submit(request: Request, service: TheService, permissions: Operator) -> Response:
+async def submit(request: Request, service: ServiceDep, permissions: PageSubmitter) -> Response:
     allow_body(request, service.settings.max_upload_size)
     async with request.form() as sent:
         text = {name: value for name, value in sent.items() if isinstance(value, str)}

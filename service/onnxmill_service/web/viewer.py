@@ -11,16 +11,16 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 
 from onnxmill.core.schemas.jobs import Job
 from onnxmill_service.access.callers import Permissions
-from onnxmill_service.api.dependencies import TheService
+from onnxmill_service.api.dependencies import ServiceDep
 from onnxmill_service.api.jobs import read_job
 from onnxmill_service.context import Service
 from onnxmill_service.errors import Conflict, NotFound
 from onnxmill_service.provenance.queries import record_of
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
-from onnxmill_service.stores.uris import Uri
+from onnxmill_service.uris import Uri
 from onnxmill_service.web.rendering import go_to, page_router
-from onnxmill_service.web.sessions import Visitor
+from onnxmill_service.web.sessions import PageReader
 
 POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
 
@@ -28,7 +28,7 @@ router = page_router()
 
 
 @router.get("/jobs/{job_id}/view/{side}")
-def view(job_id: str, side: Literal["source", "result"], service: TheService, permissions: Visitor) -> Response:
+def view(job_id: str, side: Literal["source", "result"], service: ServiceDep, permissions: PageReader) -> Response:
     job = read_job(service, permissions, job_id)
     name = (Uri.parse(job.destination) if side == "result" else _source_file(service, permissions, job).uri).name
     return go_to(f"/netron/?{urlencode({'url': f'/jobs/{job.id}/{side}/{quote(name)}', 'identifier': name})}")
@@ -49,7 +49,7 @@ def _offline_page() -> str:
 
 
 @router.get("/jobs/{job_id}/source/{name:path}")
-def download_source(job_id: str, name: str, service: TheService, permissions: Visitor) -> Response:
+def download_source(job_id: str, name: str, service: ServiceDep, permissions: PageReader) -> Response:
     file = _source_file(service, permissions, read_job(service, permissions, job_id), name)
     headers = {"Content-Length": str(file.size), "Content-Disposition": "attachment"}
     return StreamingResponse(source_for(file.uri).read(file), headers=headers, media_type="application/octet-stream")

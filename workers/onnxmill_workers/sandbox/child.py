@@ -1,7 +1,6 @@
-"""The process that runs the library for one job. It reads requests and writes replies, each a JSON object."""
+"""The process that runs the library for one job."""
 
 import contextlib
-import json
 import multiprocessing
 import os
 import resource
@@ -11,7 +10,6 @@ import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import pydantic_core
 
@@ -19,19 +17,27 @@ from onnxmill.core.errors import Error
 from onnxmill.files.loading import weights_files
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.runner import transform
-
-Reply = Callable[..., None]
+from onnxmill_workers.sandbox.protocol import (
+    Confinement,
+    ErrorReply,
+    ProgressReply,
+    SandboxReply,
+    SandboxRequest,
+    TransformReply,
+    WeightsReply,
+    WeightsRequest,
+)
 
 
 def serve_job(channel: Connection) -> None:
-    def reply(**message: object) -> None:
+    def reply(message: SandboxReply) -> None:
         channel.send_bytes(pydantic_core.to_json(message, inf_nan_mode="strings"))
 
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):  # the worker is done with the job
-        _confine(**json.loads(channel.recv_bytes()))
+        _confine(channel.recv())
         while True:
-            _answer(json.loads(channel.recv_bytes()), reply)
+            _answer(channel.recv(), reply)
 
 
 def _exit_with_parent() -> None:
@@ -40,9 +46,10 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _confine(folder: str, memory_bytes: int) -> None:
+def _confine(confinement: Confinement) -> None:
+    folder, memory_bytes = confinement
     os.chdir(folder)
-    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # RLIMIT_AS would also count weights that are only mapped. The call fails under a lower cap, and on macOS.
     with contextlib.suppress(ValueError):
@@ -52,27 +59,23 @@ def _confine(folder: str, memory_bytes: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def _answer(request: dict[str, Any], reply: Reply) -> None:
+def _answer(request: SandboxRequest, reply: Callable[[SandboxReply], None]) -> None:
     try:
-        if request["call"] == "weights_files":
-            reply(result=weights_files(request["source"]))
+        if isinstance(request, WeightsRequest):
+            reply(WeightsReply(list(weights_files(request.source))))
         else:
-            reply(result=_transform(request, reply))
+            outcome = transform(
+                Pipeline.parse(request.pipeline),
+                request.source,
+                request.output,
+                known_sha256=request.known_sha256,
+                progress=lambda stage, step: reply(ProgressReply(stage, step)),
+            )
+            reply(TransformReply(outcome.report, outcome.files))
     except Error as error:
-        reply(error=error.to_dict())
+        reply(ErrorReply(error.to_dict()))
     except MemoryError:
-        reply(out_of_memory=True)
+        reply(ErrorReply(None))
     except Exception as error:  # a fault in the library: the job fails, and the worker logs the trace
         fault = Error(f"onnxmill met a fault of its own ({type(error).__name__}: {error}). Please report it.")
-        reply(error=fault.to_dict(), trace=traceback.format_exc())
-
-
-def _transform(request: dict[str, Any], reply: Reply) -> dict[str, object]:
-    outcome = transform(
-        Pipeline.parse(request["pipeline"]),
-        Path(request["source"]),
-        Path(request["output"]),
-        known_sha256=request["known_sha256"],
-        progress=lambda stage, step: reply(progress=[stage, step]),
-    )
-    return outcome._asdict()
+        reply(ErrorReply(fault.to_dict(), traceback.format_exc()))

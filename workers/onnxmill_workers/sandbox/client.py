@@ -9,17 +9,27 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from onnxmill.core.errors import Error
-from onnxmill.core.manifest import SavedFiles
-from onnxmill.core.report import Report
 from onnxmill_service.errors import Crashed, OutOfMemory, Unavailable
 from onnxmill_workers.lease import Lease
+from onnxmill_workers.sandbox.protocol import (
+    REPLIES,
+    Confinement,
+    ErrorReply,
+    ProgressReply,
+    SandboxReply,
+    SandboxRequest,
+    TransformReply,
+    TransformRequest,
+    WeightsReply,
+    WeightsRequest,
+)
 
 PASSED_VARIABLES = (
     "PATH",
@@ -34,27 +44,24 @@ PASSED_VARIABLES = (
 CHECK_SECONDS = 0.1
 MAX_REPLY_BYTES = 64 * 2**20
 
+Expected = TypeVar("Expected", WeightsReply, TransformReply)
+
 log = logging.getLogger(__name__)
 
 
-class Child:
+class SandboxProcess:
     def __init__(self, channel: Connection, lifeline: socket.socket, lease: Lease, memory_bytes: int) -> None:
         self._channel, self._lifeline, self._lease, self._memory_bytes = channel, lifeline, lease, memory_bytes
 
     def weights_files(self, source: Path) -> list[str]:
-        return list(self._call(call="weights_files", source=str(source)))
+        return self._call(WeightsRequest(source), WeightsReply).names
 
-    def transform(
-        self, pipeline: Mapping[str, Any], source: Path, output: Path, known_sha256: Mapping[str, str]
-    ) -> tuple[Report, SavedFiles]:
-        outcome = self._call(
-            call="transform", pipeline=pipeline, source=str(source), output=str(output), known_sha256=known_sha256
-        )
-        return Report.model_validate(outcome["report"]), SavedFiles.model_validate(outcome["files"])
+    def transform(self, request: TransformRequest) -> TransformReply:
+        return self._call(request, TransformReply)
 
-    def send(self, **request: object) -> None:
+    def send(self, request: Confinement | SandboxRequest) -> None:
         with suppress(ConnectionError):  # the next read finds that the child is dead
-            self._channel.send_bytes(json.dumps(request).encode())
+            self._channel.send(request)
 
     def end(self) -> str:
         """Kill the child if it lives, wait until it is gone, and return its exit status."""
@@ -64,32 +71,34 @@ class Child:
             return self._lifeline.recv(16).decode()
         return ""
 
-    def _call(self, **request: object) -> Any:
-        self.send(**request)
-        while "progress" in (reply := self._receive()):
-            self._lease.enter(*reply["progress"])
-        if "result" not in reply:
+    def _call(self, request: SandboxRequest, expected: type[Expected]) -> Expected:
+        self.send(request)
+        while isinstance(reply := self._receive(), ProgressReply):
+            self._lease.enter(reply.stage, reply.step)
+        if isinstance(reply, ErrorReply):
             raise self._failure(reply)
-        return reply["result"]
+        if not isinstance(reply, expected):
+            raise Crashed(f"The model's process answered out of turn during `{self._lease.stage}`.")
+        return reply
 
-    def _receive(self) -> dict[str, Any]:
+    def _receive(self) -> SandboxReply:
         self._lease.check()
         while not self._channel.poll(CHECK_SECONDS):
             self._lease.check()
         try:
-            return dict(json.loads(self._channel.recv_bytes(MAX_REPLY_BYTES)))
+            return REPLIES.validate_python(json.loads(self._channel.recv_bytes(MAX_REPLY_BYTES)))
         except (EOFError, OSError):
             raise Crashed(f"The model's process {_describe_exit(self.end())} during `{self._lease.stage}`.") from None
 
-    def _failure(self, reply: Mapping[str, Any]) -> Error:
-        if "out_of_memory" in reply:
+    def _failure(self, reply: ErrorReply) -> Error:
+        if reply.error is None:
             return OutOfMemory(
                 f"The job needed more than its {self._memory_bytes:,} bytes of memory during `{self._lease.stage}`. "
                 "The operator can raise ONNXMILL_JOB_MEMORY. A lower verify.level needs less."
             )
-        if "trace" in reply:
-            log.error("A fault in the library:\n%s", reply["trace"])
-        error = Error.from_dict(reply["error"])
+        if reply.trace:
+            log.error("A fault in the library:\n%s", reply.trace)
+        error = Error.from_dict(reply.error)
         if error.details.get("errno") in (errno.ENOSPC, errno.EDQUOT):
             return Unavailable(f"The worker's scratch disk is full. {error.message}")
         return error
@@ -127,14 +136,14 @@ class Sandbox:
             raise Unavailable("The worker's helper process did not start. Its error is in the worker's log.")
 
     @contextmanager
-    def child(self, folder: Path, lease: Lease) -> Iterator[Child]:
+    def child(self, folder: Path, lease: Lease) -> Iterator[SandboxProcess]:
         (channel, their_channel), (lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
         with Connection(channel.detach()) as connection, lifeline:
             with their_channel, their_lifeline:
                 self._fork([their_channel.fileno(), their_lifeline.fileno()])
-            child = Child(connection, lifeline, lease, self._memory_bytes)
+            child = SandboxProcess(connection, lifeline, lease, self._memory_bytes)
             try:
-                child.send(folder=str(folder), memory_bytes=self._memory_bytes)
+                child.send(Confinement(folder, self._memory_bytes))
                 yield child
             finally:
                 child.end()

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxmill_service.batches.destinations import Naming
-from onnxmill_service.stores.uris import Uri
-from onnxmill_service.triggers.providers.contract import Event, Ignored, Interests, Post, Provider, has_token
+from onnxmill_service.batches.destinations import ModelIdentity
+from onnxmill_service.triggers.webhooks import Event, EventFilter, Ignored, Provider, Webhook, has_token
+from onnxmill_service.uris import Uri
 
 DEFAULT_POINTERS = ("/source", "/uri")
 
 
-def read(post: Post, interests: Interests) -> Iterator[Event | Ignored]:
+def read(post: Webhook, event_filter: EventFilter) -> Iterator[Event | Ignored]:
     sent_key = post.headers.get("idempotency-key") or post.headers.get("webhook-id")
-    event = event_at_pointer(post.json, interests.pointer, sent_key or post.fingerprint)
+    event = event_at_pointer(post.json, event_filter.pointer, sent_key or post.fingerprint)
     yield replace(event, is_key_weak=not sent_key) if isinstance(event, Event) else event
 
 
@@ -24,7 +24,7 @@ def event_at_pointer(document: object, pointer: str | None, key: str) -> Event |
             f"The body has no source at {' or '.join(pointers)}. Send one there, or set the trigger's pointer."
         )
     model, version = (_follow(document, at) for at in ("/model", "/version"))
-    naming = Naming(*(str(name) if isinstance(name, str | int) else None for name in (model, version)))
+    naming = ModelIdentity(*(str(name) if isinstance(name, str | int) else None for name in (model, version)))
     return Event(key, Uri.parse(text.strip()), naming=naming, is_folder=text.strip().endswith("/"))
 
 

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote_plus
 
-from onnxmill_service.batches.destinations import Naming
-from onnxmill_service.stores.uris import Uri
-from onnxmill_service.triggers.providers.contract import Event, Ignored, Interests, Post, Provider, has_token
+from onnxmill_service.batches.destinations import ModelIdentity
+from onnxmill_service.triggers.webhooks import Event, EventFilter, Ignored, Provider, Webhook, has_token
+from onnxmill_service.uris import Uri
 
 _SNS_URL = re.compile(r"https://sns\.[a-z0-9-]+\.amazonaws\.com(\.cn)?/[!-~]*")
 
 
-def read(post: Post, interests: Interests) -> Iterator[Event | Ignored]:
+def read(post: Webhook, event_filter: EventFilter) -> Iterator[Event | Ignored]:
     match post.json:
         case {"Type": "Notification", "Message": str(message)}:
-            yield from read(Post(post.headers, message.encode()), interests)
+            yield from read(Webhook(post.headers, message.encode()), event_filter)
         case {"Type": "SubscriptionConfirmation", "SubscribeURL": str(url)} if _SNS_URL.fullmatch(url):
             yield Ignored(f"SNS asks to confirm the subscription. To do so, open {url}")
         case {"Type": "UnsubscribeConfirmation"}:
@@ -56,7 +56,9 @@ def _created(bucket: str, key: str, version: object, sequencer: object, raw_key:
     source = Uri("s3", (bucket,)) / key
     version_id = version if isinstance(version, str) and version not in ("", "null") else None
     other_spelling = Uri("s3", (bucket,)) / raw_key if raw_key and raw_key != key else None
-    return Event(f"{source} {sequencer}", source, version_id, Naming(version=version_id), other_spelling=other_spelling)
+    return Event(
+        f"{source} {sequencer}", source, version_id, ModelIdentity(version=version_id), other_spelling=other_spelling
+    )
 
 
 PROVIDER = Provider(read, has_token, events=["object_created"])

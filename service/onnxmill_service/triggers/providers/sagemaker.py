@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from onnxmill_service.batches.destinations import Naming
-from onnxmill_service.stores.uris import Uri
-from onnxmill_service.triggers.providers.contract import Event, Ignored, Interests, Post, Provider, has_token
+from onnxmill_service.batches.destinations import ModelIdentity
+from onnxmill_service.triggers.webhooks import Event, EventFilter, Ignored, Provider, Webhook, has_token
+from onnxmill_service.uris import Uri
 
 _EVENTS = {"Approved": "approved", "PendingManualApproval": "pending"}
 
 
-def read(post: Post, interests: Interests) -> Iterator[Event | Ignored]:
+def read(post: Webhook, event_filter: EventFilter) -> Iterator[Event | Ignored]:
     match post.json:
         case {"detail-type": "SageMaker Model Package State Change", "detail": {"ModelPackageArn": str()} as detail}:
             status = str(detail.get("ModelApprovalStatus"))
-            if detail.get("ModelPackageStatus") == "Completed" and _EVENTS.get(status) in interests.events:
+            if detail.get("ModelPackageStatus") == "Completed" and _EVENTS.get(status) in event_filter.events:
                 yield from _from_package(detail, status)
             else:
                 yield Ignored(f"The package is {detail.get('ModelPackageStatus')} and {status}.")
@@ -26,7 +26,7 @@ def read(post: Post, interests: Interests) -> Iterator[Event | Ignored]:
 
 def _from_package(detail: dict[str, Any], status: str) -> Iterator[Event | Ignored]:
     group, version = detail.get("ModelPackageGroupName"), detail.get("ModelPackageVersion")
-    naming = Naming(str(group), str(version)) if group else Naming()
+    naming = ModelIdentity(str(group), str(version)) if group else ModelIdentity()
     match detail:
         case {"InferenceSpecification": {"Containers": [*containers]}}:
             for url in filter(None, map(_data_url, containers)):

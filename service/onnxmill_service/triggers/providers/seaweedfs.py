@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from onnxmill_service.batches.destinations import Naming
-from onnxmill_service.stores.uris import Uri
-from onnxmill_service.triggers.providers.contract import Event, Ignored, Interests, Post, Provider, has_token
+from onnxmill_service.batches.destinations import ModelIdentity
+from onnxmill_service.triggers.webhooks import Event, EventFilter, Ignored, Provider, Webhook, has_token
+from onnxmill_service.uris import Uri
 
 _OBJECT = re.compile(r"/buckets/(?!\.|[^/]+/\.uploads/)(?P<path>[^/]+/.+?)(\.versions/v_(?P<version>\w+))?", re.DOTALL)
 
 
-def read(post: Post, interests: Interests) -> Iterator[Event | Ignored]:
+def read(post: Webhook, event_filter: EventFilter) -> Iterator[Event | Ignored]:
     match post.json:
         case {"event_type": "create" | "update", "key": str(key), "message": {"new_entry": dict(entry)} as message}:
             found = _OBJECT.fullmatch(key)
@@ -20,7 +20,7 @@ def read(post: Post, interests: Interests) -> Iterator[Event | Ignored]:
                 yield Ignored(f"{key} has no new content.")  # it is a delete marker, or was only tagged
             else:
                 source, version = Uri.parse(f"s3://{found['path']}"), found["version"]
-                yield Event(f"{key} {_content(entry)}", source, version, Naming(version=version))
+                yield Event(f"{key} {_content(entry)}", source, version, ModelIdentity(version=version))
         case {"event_type": str(kind), "key": str()}:
             yield Ignored(f"{kind} makes no new object.")
         case _:

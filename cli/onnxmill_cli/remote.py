@@ -1,0 +1,305 @@
+"""The commands that are clients of a service. They follow a job or a batch to its end."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+import onnxmill
+from onnxmill.core.schemas.batches import Batch
+from onnxmill.core.schemas.jobs import FINAL_STATES, Job, State
+from onnxmill_cli.activity import ProgressLine, activity
+from onnxmill_cli.parameters import AsJson, at_most_one, pairs, refuse_uri
+from onnxmill_cli.terminal import console, present, print_error, text, wrote
+from onnxmill_cli.views.jobs import batch_blocks, batch_table, job_blocks, job_table, lineage_blocks, tally
+
+CLIENT_PANEL = "Use a service"
+STATES = "queued, running, succeeded, failed or cancelled"
+
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="The service. By default ONNXMILL_URL, or that of `up`."),
+]
+PipelineName = Annotated[
+    str, typer.Argument(metavar="PIPELINE", help="A YAML or JSON file, or a saved pipeline's name, such as edge@3.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace other bytes at the destination.")]
+Copy = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Carry along files beside the model. Repeat for more.")
+]
+Labels = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A job's label. Repeat for more.")]
+Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", help="How long the worker may spend on a job.")]
+Callback = Annotated[str | None, typer.Option(metavar="URL", help="Where the service reports the end.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Do the work even if it has been done before.")]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Print the id and return, without waiting for the end.")]
+Limit = Annotated[int, typer.Option(min=1, metavar="N", help="List at most this many, the newest first.")]
+DownloadFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", callback=refuse_uri, help="Download the result to this .onnx file, or into this folder."
+    ),
+]
+DownloadFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", metavar="FOLDER", callback=refuse_uri, help="Download the results into this folder."
+    ),
+]
+
+WAITING = "Waiting for a worker"
+
+Work = TypeVar("Work", Job, Batch)
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel=CLIENT_PANEL, epilog="Example: onnxmill submit pipeline.yaml in.onnx -o out.onnx")
+def submit(
+    pipeline: PipelineName,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A URI, or a local file, which is uploaded.")],
+    output: DownloadFile = None,
+    destination: Annotated[
+        str | None, typer.Option(metavar="URI", help="Where to publish, if not in the service's store.")
+    ] = None,
+    source_version_id: Annotated[str | None, typer.Option(metavar="ID", help="The S3 version of the source.")] = None,
+    overwrite: Overwrite = False,
+    copy: Copy = None,
+    label: Labels = None,
+    timeout: Timeout = None,
+    callback_url: Callback = None,
+    no_cache: NoCache = False,
+    no_wait: NoWait = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a job to the service, and wait for it."""
+    at_most_one({"--output": output, "--no-wait": no_wait})
+    labels = _label_pairs(label)
+    with onnxmill.Client(url) as client:
+        with activity("Submitting") as now:
+            job = client.submit(
+                pipeline,
+                source,
+                source_version_id=source_version_id,
+                destination=destination,
+                overwrite=overwrite,
+                copy=copy,
+                labels=labels,
+                timeout_seconds=timeout,
+                callback_url=callback_url,
+                cache=not no_cache,
+                progress=now.uploading,
+            )
+        _conclude_job(client, job if no_wait else follow(client, job), output, as_json)
+
+
+@app.command(rich_help_panel=CLIENT_PANEL, epilog="Example: onnxmill jobs --state failed --label team=search")
+def jobs(
+    job_id: Annotated[str | None, typer.Argument(metavar="JOB", help="A job's id. Leave it out for a list.")] = None,
+    state: Annotated[State | None, typer.Option(metavar="NAME", help=f"List only jobs that are {STATES}.")] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="URI", help="List only jobs of this source, or prefix if it ends in /.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="List only jobs with this label.")
+    ] = None,
+    batch: Annotated[str | None, typer.Option(metavar="ID", help="List only this batch's jobs.")] = None,
+    limit: Limit = 20,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for JOB to end.")] = False,
+    output: DownloadFile = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel JOB.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Queue JOB again, if it failed or was cancelled.")] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, or show, download, cancel or retry one."""
+    has_filter = state or source or label or batch
+    _check_actions("JOB", job_id, has_filter=has_filter, cancels=cancel, goes_on=retry or wait or output)
+    labels = _label_pairs(label)
+    with onnxmill.Client(url) as client:
+        if job_id is None:
+            found = client.list_jobs(state=state, source=source, labels=labels, batch=batch)
+            listed = list(islice(found, limit))
+            present({"items": listed}, lambda: [job_table(listed) if listed else text("No jobs.")], as_json)
+        elif cancel:
+            _show_job(client.cancel(job_id), as_json)
+        else:
+            job = client.retry(job_id) if retry else client.get_job(job_id)
+            _conclude_job(client, follow(client, job) if wait or output else job, output, as_json)
+
+
+def _conclude_job(client: "onnxmill.Client", job: Job, output: Path | None, as_json: bool) -> None:
+    _show_job(job, as_json, _download(client, job, output) if output and job.result else None)
+    _exit_if_unsuccessful(job, as_json)
+
+
+def _show_job(job: Job, as_json: bool, written: Path | None = None) -> None:
+    present(job, lambda: [*job_blocks(job), wrote(written)], as_json)
+
+
+@app.command(
+    rich_help_panel=CLIENT_PANEL, epilog="Example: onnxmill batch pipeline.yaml s3://zoo/ --destination s3://tidy/"
+)
+def batch(
+    pipeline: PipelineName,
+    prefix: Annotated[
+        str, typer.Argument(metavar="PREFIX", help="A URI prefix, or a local folder, whose models are uploaded.")
+    ],
+    output: DownloadFolder = None,
+    destination: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URI", help="A prefix that mirrors the source, or a template such as s3://repo/{stem}/1/model.onnx."
+        ),
+    ] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="The models, if not *.onnx. Repeat for more.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Models to leave out. Repeat for more.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the models and destinations; run nothing.")] = False,
+    overwrite: Overwrite = False,
+    copy: Copy = None,
+    label: Labels = None,
+    timeout: Timeout = None,
+    callback_url: Callback = None,
+    no_cache: NoCache = False,
+    no_wait: NoWait = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a pipeline on every model under a prefix."""
+    at_most_one({"--output": output, "--no-wait": no_wait})
+    at_most_one({"--output": output, "--dry-run": dry_run})
+    labels = _label_pairs(label)
+    with onnxmill.Client(url) as client:
+        with activity("Submitting") as now:
+            sent = client.batch(
+                pipeline,
+                prefix,
+                include=include or [],
+                exclude=exclude or [],
+                dry_run=dry_run,
+                destination=destination,
+                overwrite=overwrite,
+                copy=copy,
+                labels=labels,
+                timeout_seconds=timeout,
+                callback_url=callback_url,
+                cache=not no_cache,
+                progress=now.uploading,
+            )
+        _conclude_batch(client, sent if no_wait else follow(client, sent), output, as_json)
+
+
+@app.command(rich_help_panel=CLIENT_PANEL, epilog="Example: onnxmill batches --state running")
+def batches(
+    batch_id: Annotated[
+        str | None, typer.Argument(metavar="BATCH", help="A batch's id. Leave it out for a list.")
+    ] = None,
+    state: Annotated[State | None, typer.Option(metavar="NAME", help=f"List only batches that are {STATES}.")] = None,
+    limit: Limit = 20,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for BATCH to end.")] = False,
+    output: DownloadFolder = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel BATCH.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Queue its failed and cancelled jobs again.")] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List batches, or show, download, cancel or retry one."""
+    _check_actions("BATCH", batch_id, has_filter=state, cancels=cancel, goes_on=retry or wait or output)
+    with onnxmill.Client(url) as client:
+        if batch_id is None:
+            listed = list(islice(client.list_batches(state=state), limit))
+            present({"items": listed}, lambda: [batch_table(listed) if listed else text("No batches.")], as_json)
+            return
+        found = client.get_batch(batch_id)
+        if cancel:
+            _show_batch(client, client.cancel(found), as_json)
+        else:
+            found = client.retry(found) if retry else found
+            _conclude_batch(client, follow(client, found) if wait or output else found, output, as_json)
+
+
+def _conclude_batch(client: "onnxmill.Client", batch: Batch, output: Path | None, as_json: bool) -> None:
+    has_results = batch.counts.succeeded and batch.state != "cancelled"
+    _show_batch(client, batch, as_json, _download(client, batch, output) if output and has_results else None)
+    _exit_if_unsuccessful(batch, as_json)
+
+
+def _show_batch(client: "onnxmill.Client", batch: Batch, as_json: bool, written: Path | None = None) -> None:
+    report = client.report(batch)
+    present(
+        {**report.batch.model_dump(), "failures": report.failures, "rows": report.rows},
+        lambda: [*batch_blocks(report), wrote(written)],
+        as_json,
+    )
+
+
+@app.command(rich_help_panel=CLIENT_PANEL, epilog="Example: onnxmill lineage model.onnx")
+def lineage(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A local file, which is only hashed, or a digest (sha256:...).")
+    ],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show where a model came from, and what was made from it."""
+    with onnxmill.Client(url) as client, activity("Looking it up"):
+        found = client.lineage(model)
+    present(found, lambda: lineage_blocks(found), as_json)
+
+
+def follow(client: "onnxmill.Client", work: Work) -> Work:
+    """Show the progress, and return the job or batch once it has ended, well or not."""
+    with activity(WAITING) as now:
+
+        def update(latest: Work) -> None:
+            nonlocal work
+            work = latest
+            _show_progress(now, work)
+
+        try:
+            client.wait(work, progress=update)
+        except (onnxmill.Error, KeyboardInterrupt):
+            if work.state not in FINAL_STATES:
+                command = f"onnxmill {'jobs' if isinstance(work, Job) else 'batches'} {work.id} --wait"
+                console(stderr=True).print(text(f"The work goes on. To follow it: {command}"))
+                raise
+    return work
+
+
+def _show_progress(now: ProgressLine, work: Job | Batch) -> None:
+    if isinstance(work, Batch):
+        ended = work.counts.succeeded + work.counts.failed + work.counts.cancelled
+        now.update(f"Listing: {work.total:,} found" if work.listing else tally(work).plain, ended, work.total or 1)
+    elif work.progress and work.progress.stage != "waiting":
+        now.stage(work.progress.stage, work.progress.step, [step["type"] for step in work.pipeline["steps"]])
+    elif work.state == "queued":
+        now.update((work.progress and work.progress.message) or WAITING)
+
+
+def _download(client: "onnxmill.Client", work: Job | Batch, output: Path) -> Path:
+    with activity("Downloading") as now:
+        return client.download(work, output, progress=now.downloading)
+
+
+def _exit_if_unsuccessful(work: Job | Batch, as_json: bool) -> None:
+    if work.error and not as_json:
+        print_error(work.error.code, work.error.message, work.error.step)
+    if work.state in ("failed", "cancelled"):
+        raise typer.Exit(1)
+
+
+def _label_pairs(labels: list[str] | None) -> dict[str, str]:
+    return pairs(labels, "--label", "team=search")
+
+
+def _check_actions(argument: str, work_id: str | None, *, has_filter: object, cancels: object, goes_on: object) -> None:
+    """For the commands that either list, or act on the one job or batch whose id is given."""
+    at_most_one({argument: work_id, "a filter": has_filter})
+    at_most_one({"--cancel": cancels, "--retry, --wait or --output": goes_on})
+    if work_id is None and (cancels or goes_on):
+        raise typer.BadParameter(f"say which {argument.lower()}, by its id.")

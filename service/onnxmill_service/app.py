@@ -1,0 +1,56 @@
+"""Puts the API's routes and the pages together, and serves them."""
+
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from onnxmill_service.api import batches, health, jobs, pipelines, triggers, uploads
+from onnxmill_service.api.dependencies import BodyLimit
+from onnxmill_service.api.problems import add_problem_handlers, problems
+from onnxmill_service.api.waiting import CompletionWatcher
+from onnxmill_service.context import Service
+from onnxmill_service.database import tables
+from onnxmill_service.web import pages, sessions, submitting, viewer
+
+V1_ROUTERS = (
+    jobs.router,
+    uploads.router,
+    batches.router,
+    pipelines.router,
+    pipelines.steps_router,
+    jobs.lineage_router,
+    triggers.router,
+)
+SHUTDOWN_SECONDS = 3
+"""How long requests under way may take to end. A long poll is then cut, and its client asks again."""
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="onnxmill",
+        version=version("onnxmill"),
+        summary="A job publishes a model that does what its source did, or fails and says why.",
+        docs_url=None,  # FastAPI's own pages load their scripts from a CDN
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.state.admin_key = service.settings.admin_key()
+    app.state.job_watcher = CompletionWatcher(service.database, tables.jobs, shortest_pause=0.02)
+    app.state.batch_watcher = CompletionWatcher(service.database, tables.batches, shortest_pause=0.2)
+    app.add_middleware(BodyLimit)
+    add_problem_handlers(app)
+    for router in V1_ROUTERS:
+        app.include_router(router, prefix="/v1", responses=problems(401, 403, 422, 503))
+    app.include_router(health.router)
+    for module in (sessions, pages, submitting, viewer):
+        app.include_router(module.router)
+    app.mount("/static", StaticFiles(packages=[("onnxmill_service.web", "static")]))
+    app.mount("/netron", StaticFiles(packages=[("netron", ".")]))
+    return app
+
+
+def serve(service: Service, host: str, port: int) -> None:
+    uvicorn.run(create_app(service), host=host, port=port, log_config=None, timeout_graceful_shutdown=SHUTDOWN_SECONDS)

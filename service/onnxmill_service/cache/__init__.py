@@ -1,1 +1,0 @@
-"""Finds earlier results of the same work, in the provenance."""

@@ -1,0 +1,297 @@
+"""Every table. A change here needs a migration."""
+
+from typing import get_args
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+from onnxmill.core.verify_options import Level
+from onnxmill_service.database.columns import JsonDocument, Serial, UtcDateTime
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pkey",
+        "fk": "%(table_name)s_%(column_0_N_name)s_fkey",
+        "uq": "%(table_name)s_%(column_0_N_name)s_key",
+        "ix": "%(table_name)s_%(column_0_N_name)s_index",
+        "ck": "%(table_name)s_%(constraint_name)s_check",
+    }
+)
+
+# A revoked key keeps its row, so that its name, which jobs record, is never given to another.
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("sha256", Text, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("prefixes", JsonDocument),
+    Column("created_at", UtcDateTime, nullable=False),
+    Column("revoked_at", UtcDateTime),
+)
+
+
+# A planner uses a partial index only if the query repeats its condition with no parameter in it.
+IS_QUEUED = text("state = 'queued'")
+IS_PUBLISHING = text("intent IS NOT NULL")
+
+# Stored once, however many jobs run it.
+pipeline_documents = Table(
+    "pipeline_documents",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("document", JsonDocument, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("number", Serial, primary_key=True),  # the order of arrival
+    Column("id", Text, nullable=False, unique=True),
+    # The request.
+    Column("source", Text, nullable=False),
+    Column("source_version_id", Text),
+    Column("destination", Text, nullable=False),
+    Column("pipeline_digest", ForeignKey(pipeline_documents.c.digest), nullable=False),
+    Column("pipeline_name", Text),
+    Column("options", JsonDocument, nullable=False),
+    Column("batch_id", Text),
+    Column("replay_of", Text),
+    Column("submitted_by", Text, nullable=False),
+    Column("submitter_prefixes", JsonDocument),
+    # Its place in the queue.
+    Column("state", Text, nullable=False),
+    Column("queue", Text, nullable=False),
+    Column("not_before", UtcDateTime),
+    Column("crashes", Integer, nullable=False),
+    Column("outages", Integer, nullable=False),
+    # The current attempt, whose number fences every write of a worker.
+    Column("attempt", Integer, nullable=False),
+    Column("worker", Text),
+    Column("lease_expires_at", UtcDateTime),
+    Column("progress", JsonDocument),
+    Column("timeline", JsonDocument),
+    Column("intent", JsonDocument),
+    Column("error", JsonDocument),
+    Column("created_at", UtcDateTime, nullable=False),
+    Column("started_at", UtcDateTime),
+    Column("finished_at", UtcDateTime),
+    CheckConstraint("state IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", name="state"),
+    CheckConstraint("(state = 'running') = (lease_expires_at IS NOT NULL)", name="lease"),
+    CheckConstraint("(state IN ('queued', 'running')) = (finished_at IS NULL)", name="finished"),
+    Index("jobs_to_claim", "queue", "batch_id", "number", postgresql_where=IS_QUEUED, sqlite_where=IS_QUEUED),
+    Index("jobs_by_state", "state", "number"),
+    Index("jobs_by_source", "source", "number"),
+    Index("jobs_by_destination", "destination"),  # so that a trigger knows the service's own output
+    Index("jobs_by_batch", "batch_id", "number"),
+    Index("jobs_by_batch_and_state", "batch_id", "state", "number"),
+    # One job at a time publishes to a destination.
+    Index("jobs_publishing", "destination", unique=True, postgresql_where=IS_PUBLISHING, sqlite_where=IS_PUBLISHING),
+)
+
+job_labels = Table(
+    "job_labels",
+    metadata,
+    Column("label", Text, primary_key=True),  # name=value
+    Column("job_number", ForeignKey(jobs.c.number), primary_key=True),
+)
+
+# Each folder above a job's source. An index on the source cannot give those under a prefix in order of arrival.
+job_folders = Table(
+    "job_folders",
+    metadata,
+    Column("folder", Text, primary_key=True),
+    Column("job_number", ForeignKey(jobs.c.number), primary_key=True),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("caller", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("request_sha256", Text, nullable=False),
+    Column("made_id", Text, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False),
+)
+
+# Running totals, so that a scrape of the metrics never counts a million jobs.
+job_totals = Table(
+    "job_totals",
+    metadata,
+    Column("metric", Text, primary_key=True),
+    Column("label", Text, primary_key=True),
+    Column("bucket", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+    Column("seconds", Float, nullable=False),
+)
+
+
+IS_PLANNING = text("stage IN ('listing', 'queuing')")
+IS_UNFINISHED = text("finished_at IS NULL")
+
+# Kept in step with the jobs, in the transactions that change them, so that reading a batch's status counts nothing.
+COUNTERS = ("total", "jobs", "succeeded", "failed", "cancelled", "cached", *get_args(Level))
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("number", Serial, primary_key=True),  # the order of arrival
+    Column("id", Text, nullable=False, unique=True),
+    # The request.
+    Column("source", Text),
+    Column("selection", JsonDocument, nullable=False),
+    Column("destination", Text, nullable=False),
+    Column("destination_root", Text, nullable=False),
+    Column("destination_template", Text, nullable=False),
+    Column("naming", JsonDocument, nullable=False),
+    Column("pipeline_digest", ForeignKey(pipeline_documents.c.digest), nullable=False),
+    Column("pipeline_name", Text),
+    Column("options", JsonDocument, nullable=False),
+    Column("dry_run", Boolean, nullable=False),
+    Column("submitted_by", Text, nullable=False),
+    Column("submitter_prefixes", JsonDocument),
+    # How far planning has come. The number of pages done fences every write of a planner.
+    Column("stage", Text, nullable=False),
+    Column("pages", Integer, nullable=False, default=0),
+    Column("listed_to", Text),
+    Column("not_before", UtcDateTime, nullable=False),
+    Column("error", JsonDocument),
+    *(Column(name, Integer, nullable=False, default=0) for name in COUNTERS),
+    Column("created_at", UtcDateTime, nullable=False),
+    Column("finished_at", UtcDateTime),
+    CheckConstraint("stage IN ('listing', 'queuing', 'done', 'stopped')", name="stage"),
+    Index("batches_to_plan", "not_before", postgresql_where=IS_PLANNING, sqlite_where=IS_PLANNING),
+    Index("batches_unfinished", "submitted_by", postgresql_where=IS_UNFINISHED, sqlite_where=IS_UNFINISHED),
+)
+ENDED_JOBS = batches.c.succeeded + batches.c.failed + batches.c.cancelled
+
+# The models that have no job yet. All are found before any is queued, so that a batch with a conflict runs nothing.
+planned_models = Table(
+    "planned_models",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("batch_id", ForeignKey(batches.c.id), nullable=False),
+    Column("source", Text, nullable=False),
+    Column("destination", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Index("planned_models_in_order", "batch_id", "number"),
+)
+
+
+# Rows are only ever added.
+saved_pipelines = Table(
+    "saved_pipelines",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("digest", ForeignKey(pipeline_documents.c.digest), nullable=False),
+    Column("saved_by", Text, nullable=False),
+    Column("saved_at", UtcDateTime, nullable=False),
+    UniqueConstraint("name", "version"),
+)
+
+
+# One row for each job that succeeded, written with that state and never changed.
+provenance = Table(
+    "provenance",
+    metadata,
+    Column("job_id", ForeignKey(jobs.c.id), primary_key=True),
+    Column("source_uri", Text, nullable=False),
+    Column("source_digest", Text, nullable=False, index=True),
+    Column("source_files", JsonDocument, nullable=False),
+    Column("samples", JsonDocument, nullable=False),
+    Column("result_uri", Text, nullable=False),
+    Column("result_digest", Text, nullable=False, index=True),
+    Column("result_files", JsonDocument, nullable=False),
+    Column("copied_files", JsonDocument, nullable=False),
+    Column("pipeline_digest", ForeignKey(pipeline_documents.c.digest), nullable=False),
+    Column("report", JsonDocument, nullable=False),
+    Column("tools", JsonDocument, nullable=False),
+    Column("cached", Boolean, nullable=False),
+    Column("cached_from", Text),
+    Column("cache_key", Text),
+    Column("same_bytes", Boolean),
+    Column("statement", JsonDocument, nullable=False),
+    Column("worker", Text, nullable=False),
+    Column("submitted_by", Text, nullable=False),
+    Column("started_at", UtcDateTime, nullable=False),
+    Column("finished_at", UtcDateTime, nullable=False),
+    Index("provenance_by_source", "source_uri", "finished_at"),
+    Index("provenance_by_cache_key", "cache_key", "finished_at"),
+)
+
+
+IS_PENDING = text("state = 'pending'")
+
+# The outbox. A row is written in the transaction that ends its job or batch.
+callbacks = Table(
+    "callbacks",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("subject_id", Text, nullable=False, index=True),
+    Column("url", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", UtcDateTime, nullable=False),
+    Column("last_error", Text),
+    Column("created_at", UtcDateTime, nullable=False),
+    Index("callbacks_to_send", "due_at", postgresql_where=IS_PENDING, sqlite_where=IS_PENDING),
+)
+
+
+triggers = Table(
+    "triggers",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("secret", Text, nullable=False),  # not hashed, since checking a signature needs it
+    Column("request", JsonDocument, nullable=False),
+    Column("submitted_by", Text, nullable=False),
+    Column("submitter_prefixes", JsonDocument),
+    Column("updated_at", UtcDateTime, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("trigger_name", ForeignKey(triggers.c.name, ondelete="CASCADE"), nullable=False),
+    Column("key", Text),  # only an accepted event holds its key, so one that was refused may be sent again
+    Column("outcome", Text, nullable=False),
+    Column("reason", Text),
+    Column("source", Text),
+    Column("job_id", Text),
+    Column("batch_id", Text),
+    Column("repeats", Integer, nullable=False, default=0),
+    Column("body", Text, nullable=False),
+    Column("received_at", UtcDateTime, nullable=False),
+    UniqueConstraint("trigger_name", "key"),
+    Index("deliveries_by_trigger", "trigger_name", "number"),
+)
+
+
+unfinished_writes = Table(
+    "unfinished_writes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("uri", Text, nullable=False),
+    Column("writer", Text, nullable=False),
+    Column("started_at", UtcDateTime, nullable=False),
+)

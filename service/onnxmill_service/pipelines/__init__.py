@@ -1,1 +1,0 @@
-"""Pipelines saved under a name, in versions that never change."""

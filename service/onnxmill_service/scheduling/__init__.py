@@ -1,0 +1,1 @@
+"""How accepted work moves on: batches become jobs, and jobs are claimed, held, ended, cancelled and retried."""

@@ -1,0 +1,103 @@
+"""Decides what a trigger does about an event: a job, a batch, or nothing."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, exists, select
+
+from onnxmill_service.access.callers import Permissions, column_within, results_root
+from onnxmill_service.batches.accepting import NewBatch, add_batch, check_batch
+from onnxmill_service.batches.destinations import Destination, ModelIdentity
+from onnxmill_service.batches.schemas import BatchRequest, Selection
+from onnxmill_service.context import Service
+from onnxmill_service.database.tables import deliveries, jobs
+from onnxmill_service.errors import InvalidRequest
+from onnxmill_service.jobs.accepting import NewJob, check_job_quota
+from onnxmill_service.jobs.schemas import JobOptions
+from onnxmill_service.stores.registry import source_for
+from onnxmill_service.triggers.saved import SavedTrigger, get_trigger, load_trigger
+from onnxmill_service.triggers.webhooks import Event, Ignored, matches
+from onnxmill_service.uris import Uri
+
+
+@dataclass(frozen=True)
+class EventHandler:
+    connection: Connection
+    permissions: Permissions
+    trigger: SavedTrigger
+
+    def decide(self, event: Event) -> NewJob | NewBatch | Ignored:
+        """Raises an `Error` if the event is wanted but cannot be acted on."""
+        options, source = self.trigger.options, event.source
+        root = Uri.parse(options.source) if options.source else _default_root(source)
+        if not source_for(source).resolve(source).within(source_for(root).resolve(root)):
+            return Ignored(f"It does not lie under the trigger's source, {root}.")
+        if event.is_folder:
+            return self.batch(source, event.naming)
+        if not options.selection().selects(event.path or source.relative_to(root), named=source.scheme == "models"):
+            return Ignored("It is not among the files that the trigger includes.")
+        if self._is_own_output(source):
+            return Ignored("It is the service's own output.")
+        self.permissions.check_read(source)
+        if event.other_spelling and not source_for(source).stat(source):
+            source = event.other_spelling
+        check_job_quota(self.connection, self.permissions.settings, self.permissions.caller)
+        return NewJob(
+            source, self._destination(source, event.path or source.relative_to(root), event), event.version_id
+        )
+
+    def batch(self, prefix: Uri, naming: ModelIdentity) -> NewBatch:
+        options = self.trigger.options
+        request = BatchRequest.parse(
+            {
+                **options.model_dump(include=set(JobOptions.model_fields)),
+                **options.selection().model_dump(include=set(Selection.model_fields)),
+                "source": str(prefix),
+                "destination": options.destination,
+                "pipeline": options.pipeline,
+            }
+        )
+        return check_batch(self.connection, self.permissions, request, naming)
+
+    def _destination(self, source: Uri, path: str, event: Event) -> Uri | None:
+        if self.trigger.options.destination is None:
+            return None
+        destination = Destination.parse(self.trigger.options.destination).place(path, event.naming)
+        if destination == source:
+            raise InvalidRequest("Its destination is the source itself. Give the trigger another destination.")
+        self.permissions.check_write(destination)
+        return destination
+
+    def _is_own_output(self, uri: Uri) -> bool:
+        """A job's row is there before it writes, so this needs no look at the store."""
+        if uri.within(results_root(self.permissions.settings)):
+            return True
+        if self.connection.scalar(select(exists().where(jobs.c.destination == str(uri)))):
+            return True
+        # A model that `copy` carried along would be carried along again by its own job.
+        if not matches(uri.name, [glob.rpartition("/")[2] for glob in self.trigger.options.copy_globs]):
+            return False
+        own_jobs = select(jobs.c.id).join(deliveries, deliveries.c.job_id == jobs.c.id)
+        beside = (deliveries.c.trigger_name == self.trigger.name) & column_within(jobs.c.destination, [uri.parent])
+        return self.connection.scalar(own_jobs.where(beside).limit(1)) is not None
+
+
+def _default_root(source: Uri) -> Uri:
+    """The bucket or the repository; for a plain file, its folder."""
+    return Uri(source.scheme, source.segments[: {"s3": 1, "hf": 2, "models": 0}.get(source.scheme, -1)])
+
+
+def rescan(service: Service, permissions: Permissions, name: str) -> str:
+    """Catch up on dropped events with one batch over the source, and return its id. The cache skips what is done."""
+    with service.database.read() as connection:
+        trigger = load_trigger(connection, get_trigger(connection, permissions, name).name)
+        if trigger.options.provider == "sagemaker":
+            raise InvalidRequest("A listing does not tell which packages were approved. Send those as a batch.")
+        if trigger.options.source is None:
+            raise InvalidRequest("A rescan lists the trigger's `source`. Put the trigger again with one.")
+        source = Uri.parse(trigger.options.source)
+        model = source.segments[1].partition("@")[0] if source.scheme == "hf" and len(source.segments) > 1 else None
+        handler = EventHandler(connection, Permissions(service.settings, trigger.caller), trigger)
+        batch = handler.batch(source, ModelIdentity(source.name if source.scheme == "models" else model))
+    with service.database.write() as connection:
+        add_batch(connection, batch)
+    return batch.id
