@@ -120,6 +120,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
         return None
 
 
+@functools.cache
 def schema_at(op_type: str, opset: int) -> Schema:
     """Return the schema of an operator that the default domain is known to have at this opset."""
     if (schema := find_schema("", op_type, opset)) is None:
