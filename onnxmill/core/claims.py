@@ -1,8 +1,10 @@
 """What a step says of how its result relates to its source. Verification checks a claim, and never trusts it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+from onnxmill.core.evidence import Caveat
 
 AxisSizes = Mapping[str, Mapping[int, int]]
 """Sizes by input and axis."""
@@ -47,5 +49,7 @@ class Claim:
     renames: Renames = Renames()
     domain: InputDomain = InputDomain()
     fidelity: Exact | Approximate = Exact()
+    caveats: Sequence[Caveat] = ()
+    """What the step itself knows that it cannot vouch for, such as a guess."""
     edits: Literal["nodes", "nodes by rule", "opset", "declarations"] = "nodes"
     """What the step mainly works on. It decides which step is named for a fault that cannot be traced to a node."""

@@ -1,8 +1,13 @@
 """What verification reports. Importing this module loads no engine."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 from onnxmill.core.verify_options import Level
+
+Fidelity = Literal["identical", "rounding", "loosened", "budget"]
+"""From the closest to the furthest."""
 
 
 class TrialSummary(BaseModel):
@@ -13,6 +18,18 @@ class TrialSummary(BaseModel):
     seed: int
     sample: str | None = None
     """The name of the sample file that the inputs came from."""
+    values: str | None = None
+    """What kind of values were fed, such as `ties`, if the trial was aimed at a change."""
+
+
+class Caveat(BaseModel):
+    """Something that is known to differ, or that could not be checked."""
+
+    kind: str
+    """Such as `empty`, `not_finite` or `guess`. Later releases may add kinds."""
+    message: str
+    trial: TrialSummary | None = None
+    """The inputs that show it, if any do."""
 
 
 class OutputDifference(BaseModel):
@@ -30,9 +47,15 @@ class Verification(BaseModel):
     """The level that was reached."""
     reason: str | None = None
     """Why the level is below `numeric`."""
+    fidelity: Fidelity | None = None
+    """How close the result is: equal bit for bit, or within the default tolerances, the user's, or a budget.
+    None if no output was compared."""
+    caveats: list[Caveat] = []
     short_of_memory: bool = False
     """Whether a worker with more memory might have reached a higher level."""
     trials: list[TrialSummary] = []
+    aimed_trials: int = 0
+    """How many further trials were aimed at the changes. They are too many to list."""
     regions: int = 0
     """How many changed regions were judged on their own."""
     differences: list[OutputDifference] = []

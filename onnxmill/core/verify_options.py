@@ -36,6 +36,8 @@ class InputOptions(Options):
 class VerifyOptions(Options):
     level: Level | Literal["auto"] = "auto"
     """The least evidence that is accepted. `auto` takes the best that can be had."""
+    caveats: Literal["report", "fail"] = "report"
+    """Whether a caveat, such as a difference on an empty input, is only reported, or fails the job."""
     rtol: _Tolerance | None = None
     """The difference allowed, relative to each element. By default it follows the element type."""
     atol: _Tolerance | None = None

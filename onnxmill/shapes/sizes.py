@@ -1,6 +1,7 @@
 """Sizes: building, substituting, evaluating, reading and writing them."""
 
 import ast
+import math
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -83,10 +84,31 @@ def substitute(size: Size, sizes: Mapping[str, Size]) -> Size:
 def evaluate(size: Size, sizes: Mapping[str, int]) -> int | None:
     """Return the size's value, or None if it needs a symbol that `sizes` lacks or divides by 0."""
     try:
-        value = substitute(size, sizes)
+        value = _computed(size, sizes) if symbols_of(size) <= sizes.keys() else substitute(size, sizes)
     except ZeroDivisionError:
         return None
     return value if isinstance(value, int) else None
+
+
+def _computed(size: Size, sizes: Mapping[str, int]) -> int:
+    """With every symbol known no expression need be built, and searches for sizes evaluate thousands."""
+    if isinstance(size, int):
+        return size
+    return sum(
+        coefficient * math.prod(_computed_atom(atom, sizes) for atom in monomial)
+        for monomial, coefficient in size.terms.items()
+    )
+
+
+def _computed_atom(atom: Atom, sizes: Mapping[str, int]) -> int:
+    if atom.kind == "symbol":
+        return sizes[min(atom.symbols)]
+    operands = [_computed(operand, sizes) for operand in atom.operands]
+    if atom.kind == "quotient":
+        return operands[0] // operands[1]
+    if atom.kind == "broadcast":
+        return min((operand for operand in operands if operand != 1), default=1)
+    return min(operands) if atom.kind == "min" else max(operands)
 
 
 def replace_atoms(size: Size, replacement: Callable[[Atom], "Size | None"], bounds: Bounds = _NO_BOUNDS) -> Size:

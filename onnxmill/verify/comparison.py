@@ -45,7 +45,7 @@ class Difference:
     is_tolerated: bool = False
 
     @property
-    def facts(self) -> dict[str, float | None]:
+    def facts(self) -> dict[str, Any]:
         return {"absolute": self.absolute, "relative": self.relative}
 
 

@@ -1,22 +1,49 @@
 """Words the errors of verification, with the facts that reproduce them."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from onnxmill.core.errors import Error, VerificationFailed
 from onnxmill.core.evidence import TrialSummary
 from onnxmill.verify.history import Attribution
+from onnxmill.verify.snapshot import Snapshot
 
 ErrorT = TypeVar("ErrorT", bound=Error)
 
 
-def failure(problem: str, culprit: Attribution | None, trial: TrialSummary | None = None, **details: Any) -> Error:
+@dataclass(frozen=True)
+class Counterexample:
+    """Two models that should give the same outputs, in order, and inputs on which they do not.
+
+    Each takes those of the values that are its inputs.
+    """
+
+    source: Snapshot
+    result: Snapshot
+    feed: Mapping[str, Any]
+
+
+class Mismatch(VerificationFailed):
+    counterexample: Counterexample | None = None
+
+
+def failure(
+    problem: str,
+    culprit: Attribution | None,
+    trial: TrialSummary | None = None,
+    counterexample: Counterexample | None = None,
+    **details: Any,
+) -> Mismatch:
     message = problem if culprit is None else f"{problem} The cause is {culprit}."
     if trial is not None:
         message += f" Seen with {describe_trial(trial)}."
         details |= trial.model_dump(exclude_none=True)
     if culprit is not None and culprit.origin is not None and culprit.origin.by_user:
         message += " Mend the rule, or narrow it with `where`."
-    return blamed(VerificationFailed(message, details=details), culprit)
+    error = Mismatch(message, details=details)
+    error.counterexample = counterexample
+    return blamed(error, culprit)
 
 
 def blamed(error: ErrorT, culprit: Attribution | None) -> ErrorT:
@@ -29,4 +56,5 @@ def blamed(error: ErrorT, culprit: Attribution | None) -> ErrorT:
 def describe_trial(trial: TrialSummary) -> str:
     sizes = ", ".join(f"{axis}={size}" for axis, size in trial.sizes.items())
     origin = f"sample {trial.sample!r}" if trial.sample else f"seed {trial.seed}"
+    origin = f"{trial.values} ({origin})" if trial.values else origin
     return f"{origin} at {sizes}" if sizes else origin

@@ -1,14 +1,17 @@
 """Finds the regions in which two graphs differ, by comparing them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import onnx
 
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.protos import bodies, declared_dims, first_output
+from onnxmill.verify.failure import Counterexample
 from onnxmill.verify.fingerprints import Digests, Fingerprints
+from onnxmill.verify.frames import Types
 from onnxmill.verify.history import Attribution, Segment
 from onnxmill.verify.inlining import made_in_function
 from onnxmill.verify.scope import Scope
@@ -185,6 +188,18 @@ class GraphDiff:
             return []
         index = scope.producers[name]
         return [*scope.needed_for(scope.reads[index], self.paired), index]
+
+    def counterexample(self, region: Region, values: Mapping[str, Any], types: Types) -> Counterexample:
+        """Return the region and the nodes that it replaces, as models that read these values."""
+        sides = [
+            (self.source, self.nodes_behind(self.source, region.source_name), region.source_reads, region.source_name),
+            (self.result, region.nodes, region.reads, region.result_name),
+        ]
+        source, result = (
+            scope.part([scope.nodes[index] for index in nodes], {read: types[read] for read in reads}, [name])
+            for scope, nodes, reads, name in sides
+        )
+        return Counterexample(source, result, {read: values[read] for read in (*region.source_reads, *region.reads)})
 
     def _maker(self, node: onnx.NodeProto) -> Attribution | None:
         return self.segment.makers.get(made_in_function(node) or first_output(node))

@@ -11,7 +11,7 @@ import onnx
 from onnxmill.core.errors import Error
 from onnxmill.verify.comparison import Tolerance, agree, arrays_in, difference, is_void
 from onnxmill.verify.declarations import false_declaration
-from onnxmill.verify.failure import failure
+from onnxmill.verify.failure import Counterexample, failure
 from onnxmill.verify.frames import Frame, Iterations, Types, branch_frames
 from onnxmill.verify.graph_diff import GraphDiff, Region, SubgraphDiff
 from onnxmill.verify.parts import Part
@@ -121,7 +121,8 @@ class RegionChecker:
             if len(regions) == 1:
                 name = regions[0].result_name
                 problem = f"The nodes that now make {name!r} do not run on the source's values: {error}."
-                raise failure(problem, regions[0].culprit, frame.trial, tensor=name) from None
+                shown_by = changes.counterexample(regions[0], frame.values, stages.types)
+                raise failure(problem, regions[0].culprit, frame.trial, shown_by, tensor=name) from None
             for region in regions:
                 self._check_regions(changes, [region], stages)
 
@@ -134,7 +135,9 @@ class RegionChecker:
                 may_be_rounding
                 and agree(got, want, self._tolerance, region_slack(changes, region, frame.values, types))
             ):
-                raise _mismatch(region, found.text, frame, found.facts)
+                raise _mismatch(
+                    region, found.text, frame, changes.counterexample(region, frame.values, types), found.facts
+                )
         self._ran.add(region)
         if not is_void(want) or _is_empty_by_design(region, want):
             self._proved.add(region)
@@ -169,12 +172,14 @@ def _is_empty_by_design(region: Region, value: Any) -> bool:
     return not region.reads or (isinstance(value, np.ndarray) and value.shape == (0,) and value.dtype == np.int64)
 
 
-def _mismatch(region: Region, text: str, frame: Frame, facts: dict[str, float | None]) -> Error:
+def _mismatch(region: Region, text: str, frame: Frame, shown_by: Counterexample, facts: dict[str, Any]) -> Error:
     subject = repr(region.result_name)
     if region.result_name != region.source_name:
         subject += f", which now stands for {region.source_name!r},"
     where = " This is in a sub-graph that the inputs did not reach, and that was run alone." if frame.is_forced else ""
-    return failure(f"{subject} {text}.{where}", region.culprit, frame.trial, tensor=region.source_name, **facts)
+    return failure(
+        f"{subject} {text}.{where}", region.culprit, frame.trial, shown_by, tensor=region.source_name, **facts
+    )
 
 
 def _check_declaration(changes: GraphDiff, name: str, value: Any, frame: Frame) -> None:

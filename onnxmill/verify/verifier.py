@@ -4,21 +4,36 @@ import time
 from pathlib import Path
 from typing import get_args
 
-from onnxmill.core.errors import NotVerifiable
-from onnxmill.core.evidence import Verification
+from onnxmill.core.errors import NotVerifiable, VerificationFailed
+from onnxmill.core.evidence import Fidelity, Verification
 from onnxmill.core.verify_options import Level, VerifyOptions
 from onnxmill.verify.history import History
 from onnxmill.verify.snapshot import Snapshot
 from onnxmill.verify.structure import aligned, check_structure
 
 _LEVELS: tuple[Level, ...] = get_args(Level)
+_FIDELITIES: tuple[Fidelity | None, ...] = (*get_args(Fidelity), None)
 
 
 def verify(source: Path, result: Path, options: VerifyOptions, history: History) -> Verification:
     """Raise `VerificationFailed` if the result is wrong, or `NotVerifiable` if the level asked for cannot be had."""
-    if options.level == "none":
-        return Verification(level="none", reason="The pipeline asked for no verification.")
     started = time.perf_counter()
+    if options.level == "none":
+        verification = Verification(level="none", reason="The pipeline asked for no verification.")
+    else:
+        verification = _verify_segments(source, result, options, history)
+    verification.caveats += [caveat for claim in history.claims for caveat in claim.caveats]
+    if verification.caveats and options.caveats == "fail":
+        messages = "".join(f"\n- {caveat.message}" for caveat in verification.caveats)
+        raise VerificationFailed(
+            f"The pipeline sets verify.caveats to `fail`, and there are caveats:{messages}",
+            details=verification.model_dump(mode="json", include={"caveats"}),
+        )
+    verification.seconds = time.perf_counter() - started
+    return verification
+
+
+def _verify_segments(source: Path, result: Path, options: VerifyOptions, history: History) -> Verification:
     first, last = Snapshot.as_loaded(source), Snapshot.as_saved(result)
     ends = [(segment.start or first, segment.end or last, segment) for segment in history.segments]
     pairs = [(aligned(start, end, segment), end, segment) for start, end, segment in ends]
@@ -36,7 +51,6 @@ def verify(source: Path, result: Path, options: VerifyOptions, history: History)
             f"{verification.reason}",
             details=verification.model_dump(include={"level", "short_of_memory", "differences"}),
         )
-    verification.seconds = time.perf_counter() - started
     return verification
 
 
@@ -44,6 +58,9 @@ def _weakest(segments: list[Verification]) -> Verification:
     return min(segments, key=lambda segment: _LEVELS.index(segment.level)).model_copy(
         update={
             "trials": [trial for segment in segments for trial in segment.trials],
+            "fidelity": max((segment.fidelity for segment in segments), key=_FIDELITIES.index),
+            "caveats": [caveat for segment in segments for caveat in segment.caveats],
+            "aimed_trials": sum(segment.aimed_trials for segment in segments),
             "regions": sum(segment.regions for segment in segments),
             "differences": [difference for segment in segments for difference in segment.differences],
             "warnings": [warning for segment in segments for warning in segment.warnings],
