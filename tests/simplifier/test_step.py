@@ -21,7 +21,7 @@ REDUNDANT = """g (float[2] x) => (float[2] y) {
 
 def test_the_report_counts_each_kind_of_edit():
     report = onnxmill.simplify(parse(REDUNDANT))
-    assert report.model_dump(exclude_defaults=True, exclude={"seconds"}) == {
+    assert report.model_dump(exclude_defaults=True, exclude={"seconds", "findings"}) == {
         "changed": True,
         "nodes_before": 7,
         "nodes_after": 2,
