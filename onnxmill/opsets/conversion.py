@@ -9,6 +9,7 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnxmill.core.errors import UnsupportedConversion
+from onnxmill.decompose.tracking import source_opsets
 from onnxmill.files.soundness import put_in_order
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.dtypes import dtype_name, type_string
@@ -17,7 +18,6 @@ from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, defined_va
 from onnxmill.opsets.converter import Blocker, Converter, Treatment
 from onnxmill.opsets.element_types import doubtful_values, present_types
 from onnxmill.opsets.reviewed import adapter_for
-from onnxmill.opsets.tracking import source_opsets
 
 LOWEST_TARGET = 9
 """How far down a model can be taken. Going up has no such bound."""

@@ -12,18 +12,19 @@ from typing import Literal
 
 import onnx_ir as ir
 
+from onnxmill.decompose import bodies
+from onnxmill.decompose.building import Adapter, NodeView, Ops, Refusal
+from onnxmill.decompose.tracking import ValueTracker
 from onnxmill.files.contents import computation_key
 from onnxmill.graph.editor import Builder, Editor
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
 from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, describe_node, graphs_within, is_used, subgraphs
-from onnxmill.opsets import bodies
-from onnxmill.opsets.adapter_api import Adapter, Crossing, NodeView, Ops, Refusal
 from onnxmill.opsets.adapters import all_adapters
+from onnxmill.opsets.crossings import Crossing
 from onnxmill.opsets.element_types import doubtful_values, fit_types, present_types
 from onnxmill.opsets.reviewed import adapter_for
-from onnxmill.opsets.tracking import ValueTracker
 from onnxmill.runtimes.evaluation import is_random
 
 Treatment = Literal["relabelled", "adapted", "rebuilt"]

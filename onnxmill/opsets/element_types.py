@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import onnx_ir as ir
 from onnx_ir import DataType
 
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
 from onnxmill.graph.dtypes import dtype_name, tensor_string, type_string
 from onnxmill.graph.schemas import Schema
 from onnxmill.graph.walk import all_graphs, all_nodes, defined_values
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement
 
 # Each holds every value of its key. onnxruntime has more kernels for the earlier ones.
 _SMALL_INTEGER_HOMES = (DataType.INT32, DataType.INT64, DataType.FLOAT)

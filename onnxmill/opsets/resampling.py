@@ -9,7 +9,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal
+from onnxmill.decompose.building import NodeView, Ops, Refusal
 
 
 class _ResizedAxis(NamedTuple):

@@ -2,9 +2,10 @@
 
 import onnx_ir as ir
 
+from onnxmill.decompose.building import Adapter, NodeView, Ops, Refusal
 from onnxmill.graph.schemas import versions
-from onnxmill.opsets.adapter_api import Adapter, Crossing, NodeView, Ops, Refusal
 from onnxmill.opsets.adapters import all_adapters
+from onnxmill.opsets.crossings import Crossing
 
 # Each of these changes only prose, or the types allowed, which the converter checks for every node.
 _HARMLESS = {

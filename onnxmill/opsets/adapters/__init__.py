@@ -4,11 +4,19 @@ import functools
 import importlib
 import pkgutil
 
-from onnxmill.opsets.adapter_api import ADAPTERS, Adapter, Crossing
+from onnxmill.decompose.building import Adapter
+from onnxmill.decompose.table import DECOMPOSITIONS
+from onnxmill.opsets.crossings import ADAPTERS, Crossing
 
 
 @functools.cache
 def all_adapters() -> dict[Crossing, Adapter]:
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")
-    return ADAPTERS
+    rebuilders = {
+        Crossing(operator.name, way.version, "down"): way.build
+        for operator, ways in DECOMPOSITIONS.items()
+        for way in ways
+        if way.version is not None
+    }
+    return ADAPTERS | rebuilders

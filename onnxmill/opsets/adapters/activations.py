@@ -5,8 +5,9 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
-from onnxmill.opsets.moves import attribute_to_input, count_axes_from_front, swap_axes
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import attribute_to_input, count_axes_from_front, swap_axes
+from onnxmill.opsets.crossings import down, up
 
 _SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
 

@@ -6,7 +6,8 @@ import math
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import END, NodeView, Ops, Replacement, down, up
+from onnxmill.decompose.building import END, NodeView, Ops, Replacement
+from onnxmill.opsets.crossings import down, up
 
 _MASK, _PAST_KEY, _PAST_VALUE, _VALID_KEYS = 3, 4, 5, 6
 _WINDOWS = ("left_window_size", "right_window_size")

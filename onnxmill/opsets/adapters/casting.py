@@ -2,8 +2,9 @@
 
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
-from onnxmill.opsets.moves import at_least_float32
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import at_least_float32
+from onnxmill.opsets.crossings import down, up
 
 _WITHOUT_NEGATIVE_ZERO = (DataType.FLOAT8E4M3FNUZ, DataType.FLOAT8E5M2FNUZ)
 

@@ -2,8 +2,9 @@
 
 import onnx_ir as ir
 
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
 from onnxmill.graph.origin import mark
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
+from onnxmill.opsets.crossings import down, up
 
 _RECURRENT = ("GRU", "LSTM", "RNN")
 _INPUTS_WITH_A_BATCH = (0, 5, 6)

@@ -2,9 +2,10 @@
 
 import onnx_ir as ir
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down
-from onnxmill.opsets.bodies import call_text
-from onnxmill.opsets.moves import reverse, swap_axes
+from onnxmill.decompose.bodies import call_text
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import reverse, swap_axes
+from onnxmill.opsets.crossings import down
 
 _ROUND = """
     zero = Constant <value_int = 0> ()

@@ -6,9 +6,10 @@ from collections.abc import Callable
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import is_never_negative, wrap_indices
 from onnxmill.opsets.adapters.cumulative import running
-from onnxmill.opsets.moves import is_never_negative, wrap_indices
+from onnxmill.opsets.crossings import down, up
 
 _SCATTERS = ("ScatterElements", "ScatterND")
 _HALF_WORD = 2**32

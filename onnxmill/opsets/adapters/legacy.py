@@ -3,9 +3,10 @@
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import attribute_to_input
 from onnxmill.graph.dtypes import DTYPES_BY_NAME
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, up
-from onnxmill.opsets.moves import attribute_to_input
+from onnxmill.opsets.crossings import up
 
 
 @up(6, "Abs", "Add", "BatchNormalization", "Ceil", "Clip", "Div", "Dropout", "Elu", "Exp", "Floor", "HardSigmoid")

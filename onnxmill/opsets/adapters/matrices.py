@@ -7,8 +7,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import END, NodeView, Ops, Refusal, Replacement, down, up
-from onnxmill.opsets.moves import swap_axes
+from onnxmill.decompose.building import END, NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import swap_axes
+from onnxmill.opsets.crossings import down, up
 
 
 @down(11, "Gemm")

@@ -3,8 +3,9 @@
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
-from onnxmill.opsets.moves import at_least_float32, attribute_value
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import at_least_float32, attribute_value
+from onnxmill.opsets.crossings import down, up
 
 
 @down(17, "LayerNormalization")

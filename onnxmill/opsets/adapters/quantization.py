@@ -4,9 +4,10 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.dtypes import dtype_name
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down
+from onnxmill.opsets.crossings import down
 
 _AS_BYTES = {
     DataType.INT2: DataType.INT8,

@@ -3,9 +3,10 @@
 import numpy as np
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Replacement, down, up
-from onnxmill.opsets.bodies import expand
-from onnxmill.opsets.moves import attribute_to_input, count_axes_from_front, integers_to_attribute, reverse
+from onnxmill.decompose.bodies import expand
+from onnxmill.decompose.building import NodeView, Ops, Replacement
+from onnxmill.decompose.moves import attribute_to_input, count_axes_from_front, integers_to_attribute, reverse
+from onnxmill.opsets.crossings import down, up
 
 _SUMS = ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceSumSquare")
 _CHANGED_AT_18 = (*_SUMS, "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd")

@@ -4,7 +4,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.opsets.crossings import down, up
 from onnxmill.opsets.resampling import resample, scales_and_sizes
 
 _MAPPING = "coordinate_transformation_mode"

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Replacement, down, up
-from onnxmill.opsets.moves import at_least_float32
+from onnxmill.decompose.building import NodeView, Ops, Replacement
+from onnxmill.decompose.moves import at_least_float32
+from onnxmill.opsets.crossings import down, up
 from onnxmill.opsets.resampling import cubic_weights
 
 _CUBIC_COEFFICIENT = -0.75

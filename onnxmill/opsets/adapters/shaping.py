@@ -3,10 +3,11 @@
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.decompose.bodies import expand
+from onnxmill.decompose.building import END, NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import attribute_to_input, count_axes_from_front, integers_to_attribute
 from onnxmill.graph.schemas import schema_at
-from onnxmill.opsets.adapter_api import END, NodeView, Ops, Refusal, Replacement, down, up
-from onnxmill.opsets.bodies import expand
-from onnxmill.opsets.moves import attribute_to_input, count_axes_from_front, integers_to_attribute
+from onnxmill.opsets.crossings import down, up
 
 
 @down(11, "Compress", "Concat", "Flatten", "Split")

@@ -6,8 +6,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
-from onnxmill.opsets.moves import at_least_float32, swap_axes
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import at_least_float32, swap_axes
+from onnxmill.opsets.crossings import down, up
 from onnxmill.runtimes.evaluation import Array, evaluate
 
 MAX_TRANSFORM_LENGTH = 4096

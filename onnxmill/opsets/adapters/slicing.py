@@ -4,8 +4,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Refusal, Replacement, down, up
-from onnxmill.opsets.moves import attribute_to_input, attribute_value, integers_to_attribute, select, wrap_indices
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import attribute_to_input, attribute_value, integers_to_attribute, select, wrap_indices
+from onnxmill.opsets.crossings import down, up
 
 _SLICE_BOUNDS = ("starts", "ends", "axes")
 

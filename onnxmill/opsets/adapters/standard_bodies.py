@@ -1,7 +1,8 @@
 """Operators that are rebuilt from the standard's own definition of them."""
 
-from onnxmill.opsets.adapter_api import NodeView, Ops, Replacement, down, up
-from onnxmill.opsets.bodies import expand
+from onnxmill.decompose.bodies import expand
+from onnxmill.decompose.building import NodeView, Ops, Replacement
+from onnxmill.opsets.crossings import down, up
 
 _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 

@@ -8,7 +8,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.opsets.adapter_api import END, NodeView, Ops, Refusal, Replacement, down, up
+from onnxmill.decompose.building import END, NodeView, Ops, Refusal, Replacement
+from onnxmill.opsets.crossings import down, up
 
 
 class _Window(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 import onnx_ir as ir
 from onnx_ir import AttributeType, DataType
 
+from onnxmill.decompose.building import END, NodeView, Operand, Ops
 from onnxmill.graph.walk import all_nodes
-from onnxmill.opsets.adapter_api import END, NodeView, Operand, Ops
 
 _FIRST_OPSET_WITH_LITERAL_CONSTANTS = 12
 _LITERALS = {AttributeType.INT: "value_int", AttributeType.INTS: "value_ints", AttributeType.FLOAT: "value_float"}

@@ -8,10 +8,10 @@ import onnx
 import onnx.parser
 import onnx_ir as ir
 
+from onnxmill.decompose.building import DIALECT, NodeView, Ops, Refusal
 from onnxmill.graph.origin import mark
 from onnxmill.graph.schemas import Schema, is_standard
 from onnxmill.graph.walk import captured_values, default_opset, defined_values, subgraphs
-from onnxmill.opsets.adapter_api import DIALECT, NodeView, Ops, Refusal
 
 Values = Sequence[ir.Value | None]
 

@@ -1,24 +1,23 @@
-"""What an adapter is written with. It takes a node across one version of its operator, in one direction.
+"""What an opset adapter or a decomposition is written with.
 
 It reads the node through `NodeView`, and writes new ones through `Ops`: `op.Add(x, 1)`. Those are in one opset,
 `DIALECT`, whatever the target. The converter then takes each new node to the target like any other, so no adapter needs
 to know how another operator has changed.
 """
 
-import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
+from onnxmill.decompose.tracking import MAX_CONSTANT_BYTES, ValueTracker, shortcut
 from onnxmill.graph.editor import Builder
 from onnxmill.graph.origin import Origin, mark
 from onnxmill.graph.schemas import Schema, schema_at
 from onnxmill.graph.walk import is_used
-from onnxmill.opsets.tracking import MAX_CONSTANT_BYTES, ValueTracker, shortcut
 from onnxmill.runtimes.evaluation import Array
 
 DIALECT = 20
@@ -269,30 +268,3 @@ Replacement = ir.Value | Sequence[ir.Value | None] | None
 """What stands for the node's outputs; or None if the node stays, perhaps edited."""
 
 Adapter = Callable[[NodeView, Ops], Replacement]
-Direction = Literal["up", "down"]
-
-
-class Crossing(NamedTuple):
-    op_type: str
-    version: int
-    direction: Direction
-
-
-ADAPTERS: dict[Crossing, Adapter] = {}
-
-
-def up(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
-    """Register an adapter that takes a node from the version before `version` to `version`."""
-    return functools.partial(_register, "up", version, op_types)
-
-
-def down(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
-    """Register the inverse. At an operator's first version, the adapter must rebuild it from others."""
-    return functools.partial(_register, "down", version, op_types)
-
-
-def _register(direction: Direction, version: int, op_types: Sequence[str], adapter: Adapter) -> Adapter:
-    for op_type in op_types:
-        if ADAPTERS.setdefault(Crossing(op_type, version, direction), adapter) is not adapter:
-            raise ValueError(f"{op_type} {version} has two adapters that go {direction}")
-    return adapter

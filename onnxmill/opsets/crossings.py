@@ -1,0 +1,39 @@
+"""Registers adapters. Each takes a node across one version of its operator, in one direction."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from onnxmill.decompose.building import Adapter
+from onnxmill.decompose.table import decomposes
+from onnxmill.graph.schemas import versions
+
+Direction = Literal["up", "down"]
+
+
+class Crossing(NamedTuple):
+    op_type: str
+    version: int
+    direction: Direction
+
+
+ADAPTERS: dict[Crossing, Adapter] = {}
+
+
+def up(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
+    """Register an adapter that takes a node from the version before `version` to `version`."""
+    return functools.partial(_register, "up", version, op_types)
+
+
+def down(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
+    """Register the inverse. At an operator's first version it must rebuild it from others, and is a decomposition."""
+    return functools.partial(_register, "down", version, op_types)
+
+
+def _register(direction: Direction, version: int, op_types: Sequence[str], adapter: Adapter) -> Adapter:
+    for op_type in op_types:
+        if direction == "down" and versions().get(op_type, [])[:1] == [version]:
+            decomposes(op_type, version=version)(adapter)
+        elif ADAPTERS.setdefault(Crossing(op_type, version, direction), adapter) is not adapter:
+            raise ValueError(f"{op_type} {version} has two adapters that go {direction}")
+    return adapter
