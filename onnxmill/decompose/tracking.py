@@ -1,6 +1,7 @@
 """What the converter knows about values, kept true while it adds nodes of several opsets."""
 
 import math
+from collections.abc import Iterable
 
 import onnx_ir as ir
 
@@ -11,26 +12,35 @@ from onnxmill.shapes.analysis import analyze
 
 MAX_CONSTANT_BYTES = 64 * 1024
 """The largest tensor that the converter reads or folds. Anything larger is left for the runtime."""
+MEASURING = ("Shape", "Size")
 
 
 class ValueTracker:
     def __init__(self, model: ir.Model) -> None:
-        self.facts = analyze(model)
+        # An annotated size may be stale, and what is folded on its word cannot be taken back.
+        self.facts = analyze(model, trust_annotations="ranks", cautious=True)
         self.opsets = source_opsets(model)
         """The opset in which each node was written."""
         self._evaluator = ConstantEvaluator(
             model, self.opsets.__getitem__, max_bytes=MAX_CONSTANT_BYTES, known=self._inferred
         )
         self._deduced: dict[ir.Value, ir.TypeProtocol] = {}
+        self._unfolded: set[ir.Value] = set()
 
     def add(self, node: ir.Node, opset: int) -> None:
         self.opsets[node] = opset
         self.facts.add(node, opset)
         self.deduce_types(node)
+        if node.op_type not in MEASURING and not self._unfolded.isdisjoint(node.inputs):
+            self._unfolded.update(node.outputs)
+
+    def leave_unfolded(self, value: ir.Value) -> None:
+        """Have what is built from a constant computed at run time, so that the constant stays as it is stored."""
+        self._unfolded.add(value)
 
     def contents(self, value: ir.Value) -> Array | None:
         """Return the value's contents, if it is constant and small."""
-        return self._evaluator.contents(value)
+        return None if value in self._unfolded else self._evaluator.contents(value)
 
     def _inferred(self, value: ir.Value) -> Array | None:
         shape = self.facts.shape(value) or ()  # the engine would read a weight behind an Identity, however large
@@ -52,6 +62,25 @@ class ValueTracker:
         pairs = [(parameter, value) for parameter, value in schema.parameters(node) if parameter not in schema.mixed]
         bound = {parameter: known for parameter, value in pairs if (known := self.type(value)) is not None}
         self._deduced.update((value, bound[name]) for name, value in pairs if name in bound and not self.type(value))
+
+    def forget_unproved_sizes(self, measured: Iterable[ir.Value]) -> None:
+        """Remove the annotated sizes that lie behind these values, where the inputs' sizes do not decide them.
+
+        A runtime folds a Shape node on the word of an annotation, which may have held for one traced input only.
+        """
+        pending, seen = list(measured), set[ir.Value]()
+        while pending:
+            value = pending.pop()
+            derived, producer = self.facts.shape(value), value.producer()
+            if value in seen or producer is None or (derived is not None and all(map(self.facts.is_resolved, derived))):
+                continue
+            seen.add(value)
+            pending += filter(None, producer.inputs)
+            if derived and value.shape is not None and len(value.shape) == len(derived) and not value.is_graph_output():
+                value.shape = ir.Shape(
+                    None if isinstance(stated, int) and not self.facts.is_resolved(size) else stated
+                    for stated, size in zip(value.shape, derived, strict=True)
+                )
 
 
 def source_opsets(model: ir.Model) -> dict[ir.Node, int]:

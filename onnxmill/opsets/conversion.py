@@ -17,7 +17,7 @@ from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_b
 from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, defined_values, graph_owners
 from onnxmill.opsets.converter import Blocker, Converter, Treatment
 from onnxmill.opsets.element_types import doubtful_values, present_types
-from onnxmill.opsets.reviewed import adapter_for
+from onnxmill.opsets.reviewed import adapter_for, successor_for, workaround_for
 
 LOWEST_TARGET = 9
 """How far down a model can be taken. Going up has no such bound."""
@@ -51,7 +51,7 @@ def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
     functions = dict(conversion.model.functions)
     model.functions.clear()
     model.functions.update(functions)
-    conversion.warnings += _foreign_operators(model, opsets)
+    conversion.warnings += _foreign_operators(model, opsets, target)
     return conversion
 
 
@@ -74,7 +74,11 @@ def _needs_only_labels(model: ir.Model, opsets: Mapping[ir.Node, int], target: i
     present = present_types(model)
     for node, source in opsets.items():
         if not is_standard(node, source):
+            if successor_for(node, source, target):
+                return False
             continue
+        if workaround_for(node.op_type, source, target):
+            return False
         steps = steps_between(node.op_type, source, target)
         if any(adapter_for(node.op_type, version, going_up=target > source) for version in steps):
             return False
@@ -151,9 +155,13 @@ def _choose_ir_version(model: ir.Model, wanted: int | None) -> int:
     return wanted or lowest
 
 
-def _foreign_operators(model: ir.Model, opsets: Mapping[ir.Node, int]) -> list[str]:
+def _foreign_operators(model: ir.Model, opsets: Mapping[ir.Node, int], target: int) -> list[str]:
     """Warn of operators that a runtime has added to the default domain, such as SimplifiedLayerNormalization."""
-    foreign = (node for node, opset in opsets.items() if not node.domain and not is_standard(node, opset))
+    foreign = (
+        node
+        for node, opset in opsets.items()
+        if not (node.domain or is_standard(node, max(opset, target)) or successor_for(node, opset, target))
+    )
     op_types = dict.fromkeys(node.op_type for node in foreign if node.op_identifier() not in model.functions)
     return [
         f"{op_type} is not a standard operator at the source's opset, and was left as it is." for op_type in op_types

@@ -14,9 +14,10 @@ import onnx_ir as ir
 
 from onnxmill.decompose import bodies
 from onnxmill.decompose.building import Adapter, NodeView, Ops, Refusal
-from onnxmill.decompose.tracking import ValueTracker
+from onnxmill.decompose.tracking import MEASURING, ValueTracker
 from onnxmill.files.contents import computation_key
 from onnxmill.graph.editor import Builder, Editor
+from onnxmill.graph.foreign import foreign_schema
 from onnxmill.graph.origin import Origin
 from onnxmill.graph.pruning import remove_unused
 from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
@@ -24,7 +25,7 @@ from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, describe_n
 from onnxmill.opsets.adapters import all_adapters
 from onnxmill.opsets.crossings import Crossing
 from onnxmill.opsets.element_types import doubtful_values, fit_types, present_types
-from onnxmill.opsets.reviewed import adapter_for
+from onnxmill.opsets.reviewed import adapter_for, successor_for, workaround_for
 from onnxmill.runtimes.evaluation import is_random
 
 Treatment = Literal["relabelled", "adapted", "rebuilt"]
@@ -48,7 +49,6 @@ class Converter:
     def __init__(self, model: ir.Model, target: int, inlined: Collection[ir.OperatorIdentifier]) -> None:
         self.blockers: list[Blocker] = []
         self.treatments: defaultdict[str, Counter[Treatment]] = defaultdict(Counter)
-        self.warnings: list[str] = []
         self._model = model
         self._target = target
         self._inlined = {identifier: model.functions[identifier] for identifier in inlined}
@@ -59,6 +59,8 @@ class Converter:
         self._sometimes_absent = _sometimes_absent_inputs(model)
         self._function: ir.Function | None = None
         self._current = ""
+        self._remarks: defaultdict[str, list[str]] = defaultdict(list)
+        """The nodes to which each applies, last first."""
         self._edits = 0
 
     def run(self) -> None:
@@ -72,9 +74,18 @@ class Converter:
         for identifier in self._inlined:
             del self._model.functions[identifier]
         self.blockers.reverse()
-        self.warnings.reverse()
         if not self.blockers:
             _merge_duplicates(self._model, keep=source_names)
+            added = (node for node in self._tracker.opsets if node not in self._users_nodes and node.graph is not None)
+            measured = (value for node in added if node.op_type in MEASURING for value in node.inputs if value)
+            self._tracker.forget_unproved_sizes(measured)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"The {nodes[-1]}{f', and {len(nodes) - 1:,} more' if len(nodes) > 1 else ''}: {remark}."
+            for remark, nodes in reversed(self._remarks.items())
+        ]
 
     def _visit_all(self, nodes: Iterable[ir.Node]) -> set[str]:
         """Convert the nodes, and return the operators that they became."""
@@ -91,7 +102,7 @@ class Converter:
     def _convert_users(self, node: ir.Node) -> set[str]:
         """Convert a node of the source's own, and record how it went."""
         opset, edits, described = self._tracker.opsets[node], self._edits, describe_node(node)
-        if not is_standard(node, opset):
+        if not (is_standard(node, opset) or self._successor(node)):
             return set()
         self._current = described
         try:
@@ -118,7 +129,10 @@ class Converter:
     def _convert(self, node: ir.Node) -> set[str]:
         source = opset = self._tracker.opsets[node]
         if not is_standard(node, source):
-            return set()
+            if (successor := self._successor(node)) is None:
+                return set()
+            label = f"adapter for the experimental {node.op_type}"
+            return self._visit_all(self._apply(successor, node, source, self._target, label))
         self._tracker.deduce_types(node)
         released, helpers, crossed = list(node.inputs), list[ir.Node](), list[int]()
         try:
@@ -131,12 +145,19 @@ class Converter:
                     break
             else:
                 helpers += self._settle(node, source, is_changed=bool(crossed) or node not in self._users_nodes)
+            if node.graph is not None and (workaround := workaround_for(node.op_type, source, self._target)):
+                label = f"workaround for {node.op_type} at opset {self._target}"
+                helpers += self._apply(workaround, node, self._target, self._target, label)
             remove_unused(filter(None, released))
             return self._visit_all(helpers) | ({node.op_type} if node.graph is not None else set())
         except Refusal as refusal:
             refusal.steps += crossed
             refusal.helper = refusal.helper or (None if node in self._users_nodes else node.op_type)
             raise
+
+    def _successor(self, node: ir.Node) -> Adapter | None:
+        is_call = node.op_identifier() in self._model.functions
+        return None if is_call else successor_for(node, self._tracker.opsets[node], self._target)
 
     def _cross(self, node: ir.Node, version: int, opset: int, following: int) -> list[ir.Node]:
         if (adapter := adapter_for(node.op_type, version, going_up=following > opset)) is None:
@@ -168,9 +189,15 @@ class Converter:
     def _apply(self, adapter: Adapter, node: ir.Node, opset: int, following: int, label: str) -> list[ir.Node]:
         """Run an adapter, and return the nodes that it added."""
         builder = self._editor.at(node, Origin(label))
-        view = NodeView(node, schema_at(node.op_type, opset), self._target, builder.origin)
+        schema = foreign_schema(node.op_type, opset) or schema_at(node.op_type, opset)
+        view = NodeView(node, schema, self._target, builder.origin)
         optional = self._sometimes_absent.intersection(node.inputs)
-        replacement = adapter(view, Ops(builder, self._tracker, following, self._warn))
+        try:
+            replacement = adapter(view, Ops(builder, self._tracker, following, self._warn))
+        except (ArithmeticError, LookupError, ValueError):
+            if node not in self._tracker.facts.clashing:
+                raise
+            raise Refusal("it cannot run on the shapes that reach it") from None
         if optional and (replacement is not None or view.is_edited):
             raise Refusal("it reads an input that some calls of its function leave out")
         if replacement is None:
@@ -206,7 +233,7 @@ class Converter:
         return nodes
 
     def _warn(self, remark: str) -> None:
-        self.warnings.append(f"The {self._current}: {remark}.")
+        self._remarks[remark].append(self._current)
 
 
 def _sometimes_absent_inputs(model: ir.Model) -> set[ir.Value]:

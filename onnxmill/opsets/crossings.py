@@ -18,6 +18,8 @@ class Crossing(NamedTuple):
 
 
 ADAPTERS: dict[Crossing, Adapter] = {}
+RETIRED: dict[str, Adapter] = {}
+WORKAROUNDS: dict[str, tuple[range, Adapter]] = {}
 
 
 def up(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
@@ -28,6 +30,21 @@ def up(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
 def down(version: int, *op_types: str) -> Callable[[Adapter], Adapter]:
     """Register the inverse. At an operator's first version it must rebuild it from others, and is a decomposition."""
     return functools.partial(_register, "down", version, op_types)
+
+
+def retired(op_type: str) -> Callable[[Adapter], Adapter]:
+    """Register what rebuilds an experimental operator at the opsets that lack it."""
+
+    def register(adapter: Adapter) -> Adapter:
+        RETIRED[op_type] = adapter
+        return adapter if op_type in versions() else decomposes(op_type)(adapter)
+
+    return register
+
+
+def workaround(targets: range, op_type: str) -> Callable[[Adapter], Adapter]:
+    """Register an adapter for a node that has arrived at one of these opsets, whichever versions it crossed."""
+    return lambda adapter: WORKAROUNDS.setdefault(op_type, (targets, adapter))[1]
 
 
 def _register(direction: Direction, version: int, op_types: Sequence[str], adapter: Adapter) -> Adapter:

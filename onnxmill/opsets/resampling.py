@@ -33,8 +33,11 @@ def resample(node: NodeView, op: Ops) -> ir.Value:
     data = node.input()
     if node["mode"] != "nearest" and not op.dtype(data).is_floating_point():
         raise Refusal("it interpolates integers in a way that the target lacks, and runtimes round those differently")
-    for axis in _resized_axes(node, op):
-        places = _source_places(node, op, axis)
+    axes = _resized_axes(node, op)
+    is_copy = _keeps_shape(node, op, axes)
+    for axis in axes:
+        x = op.cast(op.Range(0, op.cast(axis.after, DataType.INT64), 1), DataType.FLOAT)
+        places = op.Where(is_copy, x, _source_places(node, op, axis, x))
         data = (_nearest if node["mode"] == "nearest" else _interpolated)(node, op, data, axis, places)
         if axis.region is not None:
             is_outside = op.Or(op.Less(places, 0), op.Greater(places, op.Sub(axis.before, 1)))
@@ -75,9 +78,16 @@ def _mapping(node: NodeView) -> str:
     return node["coordinate_transformation_mode"] or "asymmetric"
 
 
-def _source_places(node: NodeView, op: Ops, axis: _ResizedAxis) -> ir.Value:
-    """Return, for each place along the output's axis, where it lies along the input's."""
-    x = op.cast(op.Range(0, op.cast(axis.after, DataType.INT64), 1), DataType.FLOAT)
+def _keeps_shape(node: NodeView, op: Ops, axes: list[_ResizedAxis]) -> ir.Value:
+    """Return whether no size changes. onnxruntime then copies its input, whatever the scales."""
+    scales = [op.contents(axis.scale) for axis in axes]
+    if not axes or any(scale is not None and not 0.5 <= scale < 2 for scale in scales):
+        return op.constant(False)
+    return functools.reduce(op.And, [op.Equal(axis.before, axis.after) for axis in axes])
+
+
+def _source_places(node: NodeView, op: Ops, axis: _ResizedAxis, x: ir.Value) -> ir.Value:
+    """Return, for each place `x` along the output's axis, where it lies along the input's."""
     last, steps, is_many = op.Sub(axis.before, 1), op.Max(op.Sub(axis.after, 1), 1), op.Greater(axis.after, 1)
     centres = op.Div(op.Add(x, 0.5), axis.scale)
     if axis.region is not None:

@@ -3,9 +3,10 @@
 import onnx_ir as ir
 
 from onnxmill.decompose.building import Adapter, NodeView, Ops, Refusal
+from onnxmill.graph.foreign import foreign_schema
 from onnxmill.graph.schemas import versions
 from onnxmill.opsets.adapters import all_adapters
-from onnxmill.opsets.crossings import Crossing
+from onnxmill.opsets.crossings import RETIRED, WORKAROUNDS, Crossing
 
 # Each of these changes only prose, or the types allowed, which the converter checks for every node.
 _HARMLESS = {
@@ -76,6 +77,21 @@ def adapter_for(op_type: str, version: int, *, going_up: bool) -> Adapter | None
     if version == versions()[op_type][0]:
         return _fold_or_refuse
     return None if is_reviewed(op_type, version) else _refuse_unreviewed
+
+
+def successor_for(node: ir.Node, source: int, target: int) -> Adapter | None:
+    """Return what rebuilds an experimental operator that the source's opset has and the target's lacks."""
+    all_adapters()
+    if node.domain or foreign_schema(node.op_type, source) is None or foreign_schema(node.op_type, target):
+        return None
+    return RETIRED.get(node.op_type)
+
+
+def workaround_for(op_type: str, source: int, target: int) -> Adapter | None:
+    """Return what a node needs on arriving at the target, if it was not at such an opset already."""
+    all_adapters()
+    targets, adapter = WORKAROUNDS.get(op_type, ((), None))
+    return adapter if target in targets and source != target else None
 
 
 def _fold_or_refuse(node: NodeView, op: Ops) -> list[ir.Value]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy.typing as npt
 import onnx_ir as ir
@@ -22,15 +22,16 @@ def analyze(
     model: ir.Model,
     *,
     sizes: Mapping[str, int] | None = None,
-    trust_annotations: bool = True,
+    trust_annotations: bool | Literal["ranks"] = True,
     cautious: bool = False,
     before_node: Visitor | None = None,
 ) -> "Analysis":
     """Work out the type and shape of every value, without changing the model.
 
     `sizes` supposes sizes for input axes, by name. Annotations count only on the outputs of unknown operators, and
-    not even there without `trust_annotations`. `before_node` is called each time that a node is about to be inferred,
-    which in a loop or a function may be often. It may `add` nodes before that one, and change its inputs.
+    not even there without `trust_annotations`. With "ranks", their types and ranks count, but not their sizes.
+    `before_node` is called each time that a node is about to be inferred, which in a loop or a function may be often.
+    It may `add` nodes before that one, and change its inputs.
 
     `cautious` is for those who remove nodes. It does without the assumption that a computed Reshape entry is not 0, and
     learns no equality between input axes, which the removal of a node could leave unchecked.

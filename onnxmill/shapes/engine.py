@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import onnx_ir as ir
 
@@ -57,7 +58,7 @@ class CallFrame:
 
 
 class Engine:
-    def __init__(self, model: ir.Model, trust_annotations: bool, cautious: bool) -> None:
+    def __init__(self, model: ir.Model, trust_annotations: bool | Literal["ranks"], cautious: bool) -> None:
         load_built_in_rules()
         load_plugins()
         self.model = model
@@ -186,6 +187,8 @@ class Engine:
 
     def _as_declared(self, ctx: InferenceContext, value: ir.Value) -> AbstractValue:
         def size_of(declared: int | str | None) -> "Size | None":
+            if self._trust_annotations == "ranks":
+                return None
             if declared is None or (isinstance(declared, str) and ctx.frame.arguments is not None):
                 return None  # in a function, a name stands for another size at each call
             size = parse_size(declared, self.input_axes)

@@ -87,8 +87,8 @@ def _weights(node: NodeView, op: Ops, query: ir.Value, key: ir.Value) -> list[ir
     biased = op.Add(capped, bias) if bias else capped
     weights = op.cast_like(op.Softmax(op.cast(biased, node["softmax_precision"] or op.dtype(query)), axis=-1), query)
     may_mask_a_row = node.optional(_MASK) or node.optional(_VALID_KEYS) or _window(node, "left") is not None
-    if bias and may_mask_a_row:  # such a row attends to nothing, where Softmax would give NaN
-        weights = op.Where(op.Equal(op.ReduceMax(bias, [-1]), -math.inf), 0, weights)
+    if bias and may_mask_a_row:  # such a row attends to nothing. For onnxruntime, the lowest number masks too
+        weights = op.Where(op.LessOrEqual(op.ReduceMax(bias, [-1]), op.dtype(bias).min), 0, weights)
     return [scores, capped, biased, weights]
 
 

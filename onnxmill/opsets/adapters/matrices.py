@@ -10,6 +10,7 @@ from onnx_ir import DataType
 from onnxmill.decompose.building import END, NodeView, Ops, Refusal, Replacement
 from onnxmill.decompose.moves import swap_axes
 from onnxmill.opsets.crossings import down, up
+from onnxmill.shapes.expressions import Size
 
 
 @down(11, "Gemm")
@@ -111,15 +112,41 @@ def _sum_out(op: Ops, term: _Term, kept: str) -> _Term:
 
 
 def _contract(op: Ops, left: _Term, right: _Term, needed: str) -> _Term:
-    left, right = _sum_out(op, left, needed + right.labels), _sum_out(op, right, needed + left.labels)
+    single = {label for term in (left, right) for label in term.labels if _is_proved(op, term, label, 1)}
+    shared = "".join(label for label in left.labels if label in right.labels and label not in single)
+    left, right = _sum_out(op, left, needed + shared), _sum_out(op, right, needed + shared)
     batch = "".join(label for label in left.labels if label in right.labels and label in needed)
     inner = "".join(label for label in left.labels if label in right.labels and label not in needed)
     rows = "".join(label for label in left.labels if label not in right.labels)
     columns = "".join(label for label in right.labels if label not in left.labels)
+    left, right = _stretched(op, left, right, inner), _stretched(op, right, left, inner)
     product = op.MatMul(_as_matrices(op, left, batch, rows, inner), _as_matrices(op, right, batch, inner, columns))
     if len(rows) != 1 or len(columns) != 1:
         product = op.reshape(product, op.dims(product, 0, -2), _sizes(op, left, rows), _sizes(op, right, columns))
     return _Term(product, batch + rows + columns)
+
+
+def _size(op: Ops, term: _Term, label: str) -> "Size | None":
+    shape = op.facts.shape(term.value)
+    return None if shape is None else shape[term.labels.index(label)]
+
+
+def _is_proved(op: Ops, term: _Term, label: str, wanted: "Size | None") -> bool:
+    size = _size(op, term, label)
+    return size is not None and wanted is not None and op.facts.equal(size, wanted)
+
+
+def _stretched(op: Ops, term: _Term, other: _Term, labels: str) -> _Term:
+    """Einsum broadcasts an axis of size 1 even where it sums over it, and MatMul does not."""
+
+    def may_stretch(label: str) -> bool:
+        size = _size(op, term, label)
+        return size is None or not (op.facts.differ(size, 1) or _is_proved(op, other, label, size))
+
+    if not (doubtful := set(filter(may_stretch, labels))):
+        return term
+    sizes = (_sizes(op, other, label) if label in doubtful else 1 for label in term.labels)
+    return term._replace(value=op.Expand(term.value, op.vector(*sizes)))
 
 
 def _as_matrices(op: Ops, term: _Term, batch: str, rows: str, columns: str) -> ir.Value:

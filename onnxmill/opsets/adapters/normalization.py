@@ -56,10 +56,10 @@ def _per_channel(node: NodeView, op: Ops, per_group: ir.Value) -> ir.Value:
 @down(29, "MeanVarianceNormalization")
 def mean_variance_normalization(node: NodeView, op: Ops) -> Replacement:
     """The older formula subtracts two large means, and can come out NaN. Going up only rounds better."""
-    x = at_least_float32(op, node.input())
+    x, epsilon = at_least_float32(op, node.input()), 1e-9 if node["epsilon"] is None else node["epsilon"]
     centred = op.Sub(x, op.ReduceMean(x, node["axes"]))
     deviation = op.Sqrt(op.ReduceMean(op.Mul(centred, centred), node["axes"]))
-    return op.cast_like(op.Div(centred, op.Add(deviation, node["epsilon"])), node.input())
+    return op.cast_like(op.Div(centred, op.Add(deviation, epsilon)), node.input())
 
 
 def _stashed(node: NodeView, op: Ops) -> ir.Value:

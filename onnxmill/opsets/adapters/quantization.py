@@ -58,6 +58,11 @@ def per_tensor_only(node: NodeView, op: Ops) -> Replacement:
 
 @down(10, "DequantizeLinear")
 def dequantize(node: NodeView, op: Ops) -> Replacement:
+    op.tracker.leave_unfolded(node.input())  # as floats, weights would take several times the room
+    op.warn(
+        f"opset {node.target} cannot dequantize in this way, so Cast and Mul now do it. "
+        "Weights are still stored as integers, but runtimes will compute with them as floats"
+    )
     x, scale, zero = op.cast(node.input(), DataType.FLOAT), node.input(1), node.optional(2)
     if zero is not None:
         x = op.Sub(x, _spread(node, op, op.cast_like(zero, x)))

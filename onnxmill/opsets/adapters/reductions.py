@@ -103,6 +103,10 @@ def largest_only(node: NodeView, op: Ops) -> Replacement:
         node.drop("largest", "sorted")
         return None
     dtype = op.dtype(data)
-    signed = data if dtype.is_floating_point() or dtype.bitwidth == 64 else op.cast(data, DataType.DOUBLE)
-    values, indices = op.again(op.Neg(signed), node.input(1), largest=None, sorted=None)
-    return op.cast(op.Neg(values), dtype), indices
+    keys = op.Neg(data if dtype.is_floating_point() or dtype.bitwidth == 64 else op.cast(data, DataType.DOUBLE))
+    if not dtype.is_floating_point() or op.facts.rank(data) is None:
+        values, indices = op.again(keys, node.input(1), largest=None, sorted=None)
+        return op.cast(op.Neg(values), dtype), indices
+    keys = op.Where(op.IsNaN(keys), -np.inf, op.Max(keys, dtype.min))  # NaN counts as the largest, beyond infinity
+    _, indices = op.again(keys, node.input(1), largest=None, sorted=None)
+    return op.GatherElements(data, indices, axis=node["axis"]), indices

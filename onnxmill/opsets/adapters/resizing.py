@@ -50,10 +50,10 @@ def resize_with_old_mapping(node: NodeView, op: Ops) -> Replacement:
 
     if node["mode"] != "nearest":
         return resized(data, scales, None)
-    for factors, rounding in ((op.Min(scales, 1), "ceil"), (op.Max(scales, 1), "floor")):
-        if (known := op.contents(factors)) is None or (known != 1).any():
-            data = resized(data, factors, rounding)
-    return data
+    known = op.contents(scales)
+    if known is None or known.min() < 1 < known.max():
+        return resample(node, op)  # of two Resizes, onnxruntime would skip one that happens to keep the shape
+    return resized(data, scales, "floor" if known.min() >= 1 else "ceil")
 
 
 @down(11, "Resize")

@@ -1,4 +1,4 @@
-"""GridSample and DeformConv: operators that read a tensor at computed, fractional places."""
+"""GridSample and DeformConv, which read a tensor at fractional places, and AffineGrid, which computes such places."""
 
 import functools
 import itertools
@@ -112,6 +112,25 @@ def _index(op: Ops, whole: ir.Value, size: ir.Value, sampler: _Sampler) -> ir.Va
         whole = op.Min(phase, op.Sub(op.Sub(period, phase), 0 if sampler.aligns_corners else 1))
     inside = op.Where(op.Greater(whole, 0), op.Min(whole, last), 0)  # NaN too must not become a wild index
     return op.cast(inside, DataType.INT64)
+
+
+@down(20, "AffineGrid")
+def affine_grid(node: NodeView, op: Ops) -> Replacement:
+    """The standard's definition squeezes away a batch of one."""
+    theta, sizes = at_least_float32(op, node.input(0)), node.input(1)
+    rank = (op.static(sizes, 0) or op.size(theta, 1) + 2) - 2
+    columns = [op.unsqueeze(op.Gather(theta, column, axis=2), range(1, rank + 1)) for column in range(rank + 1)]
+    grid = columns[rank]
+    for axis in range(rank):
+        count = op.Gather(sizes, axis + 2)
+        places, last = op.cast_like(op.Range(0, count, 1), theta), op.cast_like(op.Sub(count, 1), theta)
+        centred = op.Sub(op.Mul(places, 2), last)
+        if node["align_corners"]:  # onnxruntime puts a lone place in the far corner
+            units = op.Where(op.Greater(last, 0), op.Div(centred, op.Max(last, 1)), 1)
+        else:
+            units = op.Div(centred, op.Add(last, 1))
+        grid = op.Add(grid, op.Mul(op.unsqueeze(units, range(1, rank - axis + 1)), columns[rank - 1 - axis]))
+    return op.cast_like(grid, node.input(0))
 
 
 @down(19, "DeformConv")

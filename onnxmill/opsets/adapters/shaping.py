@@ -100,8 +100,9 @@ def split_with_count(node: NodeView, op: Ops) -> None:
 @down(18, "Split")
 def split_without_count(node: NodeView, op: Ops) -> None:
     """Before 18, the parts had to be equal unless their sizes were given. Now the last may be smaller."""
-    count, shape = node["num_outputs"], op.facts.shape(node.input())
-    if count is not None and not (shape and op.facts.equal(shape[node["axis"]] % count, 0)):
+    count, shape = node["num_outputs"], op.facts.shape(node.input()) or ()
+    is_even = count and any(op.facts.equal(size % count, 0) for size in shape[node["axis"] :][:1])
+    if count is not None and not is_even:
         total = op.dim(node.input(), node["axis"])
         part = op.Div(op.Add(total, count - 1), count)
         node.set_input(1, op.vector(*[part] * (count - 1), op.Sub(total, op.Mul(part, count - 1))))

@@ -14,7 +14,6 @@ _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 @down(15, "Bernoulli")
 @down(17, "BlackmanWindow", "HammingWindow", "HannWindow")
 @down(18, "CenterCropPad", "Mish")
-@down(20, "AffineGrid")
 @down(24, "Swish")
 @down(27, "CausalConvWithState", "LinearAttention")
 @down(28, "SwiGLU")

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,8 @@ class _Window(NamedTuple):
         return min(self.after + self.stride, self.span) - 1
 
 
-def _windows(node: NodeView, op: Ops, kernel: list[int] | None = None) -> list[_Window]:
+def _windows(node: NodeView, kernel: list[int] | None = None) -> list[_Window]:
+    """Return the windows, with no padding where `auto_pad` decides it."""
     kernel = kernel or node["kernel_shape"]
     rank = len(kernel)
     strides, dilations, pads = (
@@ -44,13 +46,11 @@ def _windows(node: NodeView, op: Ops, kernel: list[int] | None = None) -> list[_
         node["dilations"] or [1] * rank,
         node["pads"] or [0] * 2 * rank,
     )
-    windows = [_Window(*each) for each in zip(kernel, strides, dilations, pads[:rank], pads[rank:], strict=False)]
-    if node["auto_pad"] not in ("SAME_UPPER", "SAME_LOWER") or node.op_type == "ConvTranspose":
-        return windows
-    for axis, window in enumerate(windows):
-        covered = 1 if window.stride == 1 else (op.size(node.input(), axis + 2) - 1) % window.stride + 1
-        windows[axis] = _share_padding(window, max(window.span - covered, 0), node["auto_pad"])
-    return windows
+    return [_Window(*each) for each in zip(kernel, strides, dilations, pads[:rank], pads[rank:], strict=False)]
+
+
+def _pads_to_same(node: NodeView) -> bool:
+    return node["auto_pad"] in ("SAME_UPPER", "SAME_LOWER")
 
 
 def _share_padding(window: _Window, total: int, auto_pad: str) -> _Window:
@@ -73,7 +73,7 @@ def _last_start(window: _Window, size: int) -> int:
 
 def _adds_empty_window(node: NodeView, op: Ops) -> bool:
     """Say whether the formula of opsets 10 to 21 may count a window that starts in the end padding."""
-    for axis, window in enumerate(_windows(node, op) if _rounds_up(node) else (), 2):
+    for axis, window in enumerate(_windows(node) if _rounds_up(node) else (), 2):
         size = op.static(node.input(), axis)
         if window.may_start_in_padding and (size is None or _last_start(window, size) >= size + window.before):
             return True
@@ -82,7 +82,7 @@ def _adds_empty_window(node: NodeView, op: Ops) -> bool:
 
 def _may_overhang(node: NodeView, op: Ops) -> bool:
     """Say whether a last window that is kept may reach past the end padding."""
-    for axis, window in enumerate(_windows(node, op) if _rounds_up(node) else (), 2):
+    for axis, window in enumerate(_windows(node) if _rounds_up(node) else (), 2):
         if window.after_for_ceil_mode <= window.after:
             continue
         size = op.static(node.input(), axis)
@@ -104,10 +104,19 @@ def pool_without_empty_window(node: NodeView, op: Ops) -> Replacement:
 
 @down(19, "AveragePool")
 def average_without_dilation(node: NodeView, op: Ops) -> Replacement:
-    if max(node["dilations"] or [1]) > 1:
+    if max(node["dilations"] or [1]) > 1 or _may_crop(node, op):
         return _pool_by_slices(node, op)
     node.drop("dilations")
     return None
+
+
+def _may_crop(node: NodeView, op: Ops) -> bool:
+    """Say whether SAME padding may come out negative, on which onnxruntime's older kernel fails."""
+    for axis, window in enumerate(_windows(node) if _pads_to_same(node) else (), 2):
+        size = op.static(node.input(), axis)
+        if window.span < (window.stride if size is None else (size - 1) % window.stride + 1):
+            return True
+    return False
 
 
 @down(10, "AveragePool", "MaxPool")
@@ -123,7 +132,7 @@ def pool_without_ceil_mode(node: NodeView, op: Ops) -> Replacement:
 
 
 def _pool_rounding_down(node: NodeView, op: Ops) -> Replacement:
-    data, windows = node.input(), _windows(node, op)
+    data, windows = node.input(), _windows(node)
     longer = [window._replace(after=window.after_for_ceil_mode) for window in windows]
     if any(window.after >= window.size for window in longer):  # onnxruntime refuses such padding
         return _pool_by_slices(node, op)
@@ -132,31 +141,55 @@ def _pool_rounding_down(node: NodeView, op: Ops) -> Replacement:
     overhang = [
         new._replace(before=0, after=max(new.after - old.after, 0)) for new, old in zip(longer, windows, strict=True)
     ]
-    padded = _padded(op, data, windows, 0)  # the padding counts in the mean, and the overhang does not
+    padded = _padded(op, data, _pads(windows), 0)  # the padding counts in the mean, and the overhang does not
     return op.again(padded, pads=_pads(overhang), auto_pad=None, ceil_mode=None, count_include_pad=None)
 
 
-def _padded(op: Ops, data: ir.Value, windows: list[_Window], filler: float) -> ir.Value:
-    pads = _pads(windows)
-    return op.Pad(data, [0, 0, *pads[: len(windows)], 0, 0, *pads[len(windows) :]], filler or None)
+def _padded(op: Ops, data: ir.Value, pads: Sequence[int | ir.Value], filler: float) -> ir.Value:
+    rank = len(pads) // 2
+    return op.Pad(data, op.vector(0, 0, *pads[:rank], 0, 0, *pads[rank:]), filler or None)
+
+
+def _pads_for_slices(node: NodeView, op: Ops) -> tuple[list[_Window], list[int | ir.Value]]:
+    """Return the windows, and the padding under which each lies wholly inside the input."""
+    windows = _windows(node)
+    sides = [_padding_of_axis(node, op, window, axis) for axis, window in enumerate(windows, 2)]
+    return windows, [before for before, _ in sides] + [after for _, after in sides]
+
+
+def _padding_of_axis(node: NodeView, op: Ops, window: _Window, axis: int) -> tuple[int | ir.Value, int | ir.Value]:
+    size, shape = op.dim(node.input(), axis), op.facts.shape(node.input())
+    if _pads_to_same(node):
+        if window.dilation > 1:
+            raise Refusal("it has both dilations and SAME padding, where onnxruntime and the standard differ in size")
+        # Under a stride that is longer than the window this may be negative. onnxruntime then crops.
+        total = op.Sub(window.span - 1, op.Mod(op.Sub(size, 1), window.stride) if window.stride > 1 else op.vector(0))
+        before = op.Div(op.Add(total, int(node["auto_pad"] == "SAME_LOWER")), 2)
+        return before, op.Sub(total, before)
+    if _rounds_up(node):
+        return window.before, window.after_for_ceil_mode
+    least = window.span - window.before - window.after
+    if window.stride == 1 or least <= 1 or (shape and op.facts.at_most(least, shape[axis])):
+        return window.before, window.after
+    shortfall = op.Max(op.Sub(least, size), 0)  # the count is rounded towards zero, so a lone window may overhang
+    return window.before, op.Add(op.Where(op.Less(shortfall, window.stride), shortfall, 0), window.after)
 
 
 def _pool_by_slices(node: NodeView, op: Ops) -> ir.Value:
     if node.uses_output(1):
         raise Refusal("its indices are used, and cannot be rebuilt")
-    data, declared = node.input(), _windows(node, op)
-    windows = [each._replace(after=each.after_for_ceil_mode) for each in declared] if _rounds_up(node) else declared
+    data, (windows, pads) = node.input(), _pads_for_slices(node, op)
     if node.op_type == "MaxPool":
         floats = op.cast(data, DataType.FLOAT) if op.dtype(data).is_integer() else data
-        return op.cast_like(_combine_taps(op, "Max", _padded(op, floats, windows, -math.inf), windows), data)
+        return op.cast_like(_combine_taps(op, "Max", _padded(op, floats, pads, -math.inf), windows), data)
     if node.op_type == "LpPool":
         power = op.constant(node["p"], op.dtype(data))
-        total = _combine_taps(op, "Sum", _padded(op, op.Pow(op.Abs(data), power), windows, 0), windows)
+        total = _combine_taps(op, "Sum", _padded(op, op.Pow(op.Abs(data), power), pads, 0), windows)
         return op.Pow(total, op.Reciprocal(power))
-    total = _combine_taps(op, "Sum", _padded(op, data, windows, 0), windows)
+    total = _combine_taps(op, "Sum", _padded(op, data, pads, 0), windows)
     if not node["count_include_pad"]:
         ones = op.Expand(op.constant(1, op.dtype(data)), op.vector(1, 1, op.dims(data, 2)))
-        return op.Div(total, _combine_taps(op, "Sum", _padded(op, ones, windows, 0), windows))
+        return op.Div(total, _combine_taps(op, "Sum", _padded(op, ones, pads, 0), windows))
     if _may_overhang(node, op):
         raise Refusal("its last window overhangs, and onnxruntime and the standard's tests divide that by other counts")
     return op.Div(total, math.prod(window.size for window in windows))
@@ -182,7 +215,7 @@ def conv_transpose_with_explicit_pads(node: NodeView, op: Ops) -> None:
         op.warn("its padding follows from sizes that are not fixed, and runtimes may split an odd amount otherwise")
         return
     kernel = node["kernel_shape"] or [op.size(node.input(1), axis) for axis in range(2, op.rank(node.input(1)))]
-    windows, extras = _windows(node, op, kernel), node["output_padding"] or [0] * len(kernel)
+    windows, extras = _windows(node, kernel), node["output_padding"] or [0] * len(kernel)
     totals = [
         window.stride * (op.size(node.input(), axis + 2) - 1) + extras[axis] + window.span - wanted[axis - len(kernel)]
         for axis, window in enumerate(windows)
@@ -200,7 +233,7 @@ def conv_transpose_with_explicit_pads(node: NodeView, op: Ops) -> None:
 def columns_by_scattering(node: NodeView, op: Ops) -> Replacement:
     columns, image = node.input(0), node.input(1)
     kernel = op.numbers(node.input(2), "block_shape")
-    windows, rank = _windows(node, op, kernel), len(kernel)
+    windows, rank = _windows(node, kernel), len(kernel)
     sizes = op.Add(image, [window.before + window.after for window in windows])
     places = []
     for axis, window in enumerate(windows):

@@ -79,11 +79,11 @@ class NodeMaker:
 
     def _schema(self, operator: Operator) -> Schema | None:
         schema = self._context.schema(operator)
-        if schema is None and (versions := history().get(operator)):
-            model_is = f"the model is at {self._context.opset(operator.domain)}"
-            raise InvalidPipeline(
-                f"{operator} arrives at opset {versions[0].since_version}, and {model_is}. {_OTHER_OPSET}"
-            )
+        opset, versions = self._context.opset(operator.domain), history().get(operator)
+        if versions and (opset or 1) < (first := versions[0].since_version):
+            raise InvalidPipeline(f"{operator} arrives at opset {first}, and the model is at {opset}. {_OTHER_OPSET}")
+        if schema is None and not operator.domain:
+            raise InvalidPipeline(f"{operator} was experimental, and is gone at opset {opset}. {_OTHER_OPSET}")
         if schema and schema.deprecated:
             raise InvalidPipeline(f"{schema} is deprecated. {_OTHER_OPSET}")
         return schema

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.editor import Editor
+from onnxmill.graph.foreign import foreign_schema
 from onnxmill.graph.schemas import Schema, find_schema
 from onnxmill.rules.budget import RuleBudget
 from onnxmill.rules.evaluating.values import Array, Undecided, plain, show, widened
@@ -29,7 +30,7 @@ class LazyAnalysis:
 
     def analyzed(self) -> Analysis:
         if self.analysis is None:
-            self.analysis = analyze(self._editor.model)
+            self.analysis = analyze(self._editor.model, trust_annotations="ranks", cautious=True)
             self._editor.on_new_node = self.analysis.add
         return self.analysis
 
@@ -82,7 +83,9 @@ class Context:
 
     def schema(self, operator: tuple[str, str]) -> Schema | None:
         if operator not in self._schemas:
-            self._schemas[operator] = find_schema(*operator, self.opset(operator[0]) or 1)
+            (domain, name), opset = operator, self.opset(operator[0]) or 1
+            standard = find_schema(domain, name, opset)
+            self._schemas[operator] = standard if standard or domain else foreign_schema(name, opset)
         return self._schemas[operator]
 
     def schema_of(self, node: ir.Node) -> Schema | None:

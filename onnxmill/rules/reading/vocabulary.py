@@ -5,7 +5,10 @@ import enum
 import functools
 from collections.abc import Sequence
 
+from onnx.defs import OpSchema
+
 from onnxmill.core.errors import suggest
+from onnxmill.graph.foreign import FOREIGN, foreign_schema
 from onnxmill.graph.schemas import Operator, history
 from onnxmill.rules.syntax import RuleText, dotted_name
 
@@ -54,17 +57,22 @@ def _standard_domains() -> frozenset[str]:
     return frozenset(operator.domain for operator in history())
 
 
+def _versions(operator: Operator) -> list[OpSchema]:
+    foreign = None if operator.domain else foreign_schema(operator.name, 1)
+    return [*([foreign.onnx] if foreign else []), *history().get(operator, [])]
+
+
 def _operator_fault(operator: Operator) -> str | None:
     """Say what is wrong with the name, if its domain is one whose operators are all known."""
-    if operator.domain not in _standard_domains() or operator in history():
+    if operator.domain not in _standard_domains() or _versions(operator):
         return None
-    hint = suggest(str(operator), sorted(map(str, history())))
+    hint = suggest(str(operator), sorted({*map(str, history()), *FOREIGN}))
     return f"unknown operator {str(operator)!r}.{hint} Another domain's is written like `com.microsoft.FastGelu`."
 
 
 def _keyword_fault(operator: Operator, keyword: str) -> str | None:
     """Say what is wrong with the keyword, if the operator has it at no opset."""
-    versions = history().get(operator, [])
+    versions = _versions(operator)
     known = {name for schema in versions for name in schema.attributes}
     known |= {formal.name for schema in versions for formal in schema.inputs[1:] if formal.name.islower()}
     if not versions or keyword in known:
@@ -75,7 +83,7 @@ def _keyword_fault(operator: Operator, keyword: str) -> str | None:
 
 def _arity_fault(operator: Operator, inputs: int, *, or_more: bool) -> str | None:
     """Say what is wrong with the number of inputs, if it fits at no opset."""
-    if not (versions := history().get(operator)):
+    if not (versions := _versions(operator)):
         return None
     least, most = min(schema.min_input for schema in versions), max(schema.max_input for schema in versions)
     if inputs > most:

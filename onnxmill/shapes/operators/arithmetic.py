@@ -15,12 +15,18 @@ _FIRST_OPSET_WITH_NUMPY_BROADCASTING = 7
 @rule(
     "Acos Acosh Asin Asinh Atan Atanh Bernoulli BitwiseNot Celu Cos Cosh CumProd CumSum DequantizeLinear Elu Erf Exp "
     "EyeLike Gelu GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization IsInf IsNaN LRN LeakyRelu Log "
-    "LogSoftmax LpNormalization MeanVarianceNormalization Mish PRelu QuantizeLinear RandomNormalLike RandomUniformLike "
+    "LogSoftmax LpNormalization Mish PRelu QuantizeLinear RandomNormalLike RandomUniformLike "
     "Reciprocal RegexFullMatch Relu ReverseSequence RotaryEmbedding Round Scatter ScatterElements ScatterND Selu "
-    "Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt Swish Tan Tanh TensorScatter ThresholdedRelu Trilu"
+    "Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt Swish Tan Tanh TensorScatter Trilu"
 )
 def keep_shape(ctx: InferenceContext) -> AbstractValue:
     return tensor(ctx.shape(0))
+
+
+# These are or were experimental, and then no schema gives the type.
+@rule("Affine ImageScaler MeanVarianceNormalization ParametricSoftplus Scale ScaledTanh ThresholdedRelu")
+def keep_shape_and_type(ctx: InferenceContext) -> AbstractValue:
+    return tensor(ctx.input(0).shape, ctx.dtype(0))
 
 
 @rule("Identity")

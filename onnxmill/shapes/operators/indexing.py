@@ -33,6 +33,18 @@ def slice_(ctx: InferenceContext) -> AbstractValue:
     return tensor(shape) if None in cuts else moved(ctx, shape, lambda elements: elements[tuple(cuts)])
 
 
+@rule("DynamicSlice")  # experimental, like Crop, so no schema gives the type
+def dynamic_slice(ctx: InferenceContext) -> AbstractValue:
+    return tensor(slice_(ctx).shape if ctx.has_shape(0) else None, ctx.dtype(0))
+
+
+@rule("Crop")
+def crop(ctx: InferenceContext) -> AbstractValue:
+    (batch, channels, height, width), (left, top, right, bottom) = ctx.shape_of_rank(0, 4), ctx.attribute("border")
+    kept = ctx.attribute("scale", None) or (height - top - bottom, width - left - right)
+    return tensor([batch, channels, *kept], ctx.dtype(0))
+
+
 def _slice_axis(
     known: ConstraintStore, size: Size, start: Element, end: Element, step: Element
 ) -> "tuple[Size | None, Size]":
