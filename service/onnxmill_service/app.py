@@ -40,6 +40,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.admin_key = service.settings.admin_key()
     app.state.job_watcher = CompletionWatcher(service.database, tables.jobs, shortest_pause=0.02)
     app.state.batch_watcher = CompletionWatcher(service.database, tables.batches, shortest_pause=0.2)
+    app.state.health_probes = health.health_probes(service)
     app.add_middleware(BodyLimit)
     add_problem_handlers(app)
     for router in V1_ROUTERS:

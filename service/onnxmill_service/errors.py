@@ -40,6 +40,10 @@ class StoreRefused(Error):
     code = "store_refused"
 
 
+class NoCredentials(StoreRefused):
+    """This process has yet to find any. A request is refused, but a job that was accepted waits for them."""
+
+
 class DestinationExists(Error):
     code = "destination_exists"
 
@@ -48,6 +52,10 @@ class Unavailable(Error):
     """An outage, or another passing obstacle. A job waits it out, and is not charged for it."""
 
     code = "unavailable"
+
+
+class StoreFailed(Unavailable):
+    """A store is up, and cannot do what was asked, as when it is full. That seldom passes, so a job soon gives up."""
 
 
 class SourceChanged(Unavailable):

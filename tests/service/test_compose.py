@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.job_models import INFER, with_weights
 from tests.support.models import assert_same_outputs, floats
-from tests.support.servers import HOST, ROOT, Postgres, Process, clean_environment, find_program, free_port
+from tests.support.servers import HOST, ROOT, Postgres, Process, clean_environment, eventually, find_program, free_port
 
 SECRETS = {
     "ONNXMILL_API_KEY": "compose-test-key",
@@ -113,7 +113,7 @@ def test_the_services_run_a_job(services, tmp_path):
         headers = {"Authorization": f"Bearer {SECRETS['ONNXMILL_API_KEY']}"}
         url = f"http://{HOST}:{host.ports['8000']}"
         http = stack.enter_context(httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False))
-        assert http.get("/readyz").json() == {"status": "ok", "broker": "ok", "store": "ok"}
+        eventually(lambda: http.get("/readyz").json() == {"status": "ok", "broker": "ok", "store": "ok"})
         for path in (model.with_name("w.bin"), model):
             upload = http.put(f"/v1/uploads/a/{path.name}", content=path.read_bytes()).raise_for_status().json()
         job = http.post("/v1/jobs", json={"source": upload["uri"], "pipeline": {"steps": INFER}}).json()

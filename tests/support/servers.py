@@ -27,7 +27,7 @@ START_SECONDS = 120
 
 def find_program(*names):
     """Return the first of these programs in `.servers/bin` or on the PATH."""
-    path = os.pathsep.join([str(ROOT / ".servers" / "bin"), os.environ.get("PATH", "")])
+    path = os.pathsep.join([str(ROOT / ".servers" / "bin"), os.environ.get("PATH", ""), "/usr/sbin"])
     for name in names:
         if found := shutil.which(name, path=path):
             return Path(found).resolve()
@@ -154,6 +154,13 @@ class Server(Process):
         command = [self.program, *arguments]
         super().__init__(command, self.folder / "log", cwd=self.folder, env=environment, **popen_options)
 
+    def unprivileged(self):
+        """Return the `Popen` options for a server that refuses to run as root, and give it its folder."""
+        if os.geteuid() != 0:
+            return {}
+        shutil.chown(self.folder, "nobody")
+        return {"user": "nobody", "extra_groups": []}
+
     def __exit__(self, *_):
         self.stop()
         shutil.rmtree(self.folder)
@@ -165,9 +172,7 @@ class Postgres(Server):
     def __init__(self, user="onnxmill", password=None):
         super().__init__(find_program("postgres"))
         self.user, self.password = user, password or secrets.token_hex(8)
-        owner = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}  # it refuses to run as root
-        if owner:
-            shutil.chown(self.folder, "nobody")
+        owner = self.unprivileged()
         (self.folder / "password").write_text(self.password)
         initdb = [self.program.with_name("initdb"), "-D", "data", "-U", user, "--pwfile=password", "--no-sync"]
         initdb += ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from onnxmill.core.errors import Error
-from onnxmill_service.errors import Crashed, Unavailable
+from onnxmill_service.errors import Crashed, NoCredentials, Unavailable
 from onnxmill_service.logs import log_fields
 from onnxmill_service.provenance.records import ProvenanceRecord
 from onnxmill_service.scheduling import leases
@@ -96,6 +96,8 @@ class Worker:
     def _attempt(self, claim: ClaimedJob, lease: Lease) -> Outcome:
         try:
             return run_attempt(self._context, claim, lease)
+        except NoCredentials as lack:
+            return Unavailable(lack.message)
         except (Error, Requeue) as outcome:
             return outcome
         except leases.LeaseLost:

@@ -1,18 +1,25 @@
 """The routes for probes and scrapers. They need no key, and tell nothing of any one job."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from sqlalchemy import select
 
 from onnxmill.core.errors import Error
 from onnxmill.core.schemas.base import Answer
 from onnxmill_service.api.dependencies import ServiceDep
 from onnxmill_service.api.problems import problems
+from onnxmill_service.context import Service
 from onnxmill_service.scheduling.metrics import JobMetrics
 from onnxmill_service.stores.registry import store_for
+
+PROBE_SECONDS = 0.75
+"""Kubernetes waits one second for a probe, unless told otherwise."""
+FIRST_PROBE_SECONDS = 2
+"""The first also builds a client, and finds credentials."""
 
 router = APIRouter(tags=["Operation"])
 
@@ -32,21 +39,39 @@ async def health() -> Health:
     return Health()
 
 
-@router.get("/readyz", responses=problems(503))
-def readiness(service: ServiceDep) -> Readiness:
-    """Answer 200 if jobs can be accepted, which takes only the database. Without the rest they wait."""
-    with service.database.read() as connection:
-        connection.execute(select(1))
+class HealthProbe:
+    """Asks a server in a thread, one question at a time, so that a silent server holds up no answer."""
+
+    def __init__(self, ping: Callable[[], None]) -> None:
+        self._ping = ping
+        self._asking: asyncio.Future[bool] | None = None
+
+    async def state(self) -> Literal["ok", "unavailable"]:
+        patience = PROBE_SECONDS if self._asking else FIRST_PROBE_SECONDS
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.ensure_future(run_in_threadpool(self._answers))
+        answered, _ = await asyncio.wait([self._asking], timeout=patience)
+        return "ok" if answered and answered.pop().result() else "unavailable"
+
+    def _answers(self) -> bool:
+        try:
+            self._ping()
+        except Error:
+            return False
+        return True
+
+
+def health_probes(service: Service) -> tuple[HealthProbe, HealthProbe]:
     store = service.settings.store_uri
-    return Readiness(broker=_probe(service.broker.ping), store=_probe(lambda: store_for(store).ping(store)))
+    return HealthProbe(service.broker.ping), HealthProbe(lambda: store_for(store).ping(store))
 
 
-def _probe(ping: Callable[[], None]) -> Literal["ok", "unavailable"]:
-    try:
-        ping()
-    except Error:
-        return "unavailable"
-    return "ok"
+@router.get("/readyz", responses=problems(503))
+async def readiness(request: Request, service: ServiceDep) -> Readiness:
+    """Answer 200 if jobs can be accepted, which takes only the database. Without the rest they wait."""
+    await run_in_threadpool(service.database.check_writable)
+    broker, store = await asyncio.gather(*(probe.state() for probe in request.app.state.health_probes))
+    return Readiness(broker=broker, store=store)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}, **problems(503)})

@@ -17,6 +17,8 @@ from onnxmill_service.errors import StoreRefused, Unavailable
 from onnxmill_service.uris import Uri
 
 CHUNK_BYTES = 2**20
+MAX_CUTS = 3
+"""How often in a row a download may be cut before it counts as an outage."""
 
 
 @dataclass(frozen=True)
