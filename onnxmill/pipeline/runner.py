@@ -14,6 +14,7 @@ from onnxmill.files.saving import move_into_place, staging_path
 from onnxmill.files.summary import summarize
 from onnxmill.files.writing import write_model
 from onnxmill.pipeline.document import Pipeline, PipelineLike, as_pipeline
+from onnxmill.runtimes.children import start_early
 from onnxmill.steps.contract import StepContext, blame, perform
 from onnxmill.verify.history import History
 from onnxmill.verify.verifier import verify
@@ -56,6 +57,8 @@ def transform(
 ) -> Outcome:
     """Save the result at `output`, which is scratch space, and verify it there."""
     progress = progress or (lambda stage, step: None)
+    if pipeline.verify.level not in ("none", "structure"):
+        start_early()
     progress("load", None)
     model, source_size = load_with_size(source)
     before, history = summarize(model, source_size), History(model, pipeline.verify)

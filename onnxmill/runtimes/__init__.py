@@ -1,1 +1,1 @@
-"""Runs models and single nodes in onnxruntime."""
+"""Runs models and single nodes in a child process, with onnxruntime or another backend."""

@@ -15,7 +15,7 @@ import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import subgraphs
-from onnxmill.runtimes.sessions import RUNTIME_ERRORS, open_session
+from onnxmill.runtimes.isolation import RunFailed, run_once
 
 Array = npt.NDArray[Any]
 
@@ -131,7 +131,7 @@ def _is_plain(dtype: np.dtype[Any]) -> bool:
 
 
 def _would_trap(node: ir.Node, inputs: Sequence[Array | None]) -> bool:
-    """Say whether this is an integer division that the processor answers with a signal."""
+    """Say whether this is an integer division whose outcome, a signal or a value, depends on the processor."""
     if node.op_type not in ("Div", "Mod") or len(inputs) != 2:
         return False
     dividend, divisor = inputs
@@ -179,6 +179,6 @@ def _run(node: onnx.NodeProto, feed: dict[str, Array], opset: int) -> list[Array
     graph = onnx.helper.make_graph([node], "evaluation", inputs, outputs)
     model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
     try:
-        return [np.asarray(output) for output in open_session(model, threads=1).run(None, feed)]
-    except RUNTIME_ERRORS:
+        return [np.asarray(output) for output in run_once({"model": model.SerializeToString(), "threads": 1}, feed)]
+    except RunFailed:
         return None

@@ -42,7 +42,7 @@ def _verify_segments(source: Path, result: Path, options: VerifyOptions, history
     if options.level == "structure":
         verification = Verification(level="structure", reason="The pipeline asked for no more.")
     else:
-        from onnxmill.verify.numeric import verify_by_running  # onnxruntime is slow to import, and large
+        from onnxmill.verify.numeric import verify_by_running  # a run that stops at `structure` need not import it
 
         verification = _weakest(verify_by_running(pairs, history.claims, options))
     if options.level != "auto" and _LEVELS.index(verification.level) < _LEVELS.index(options.level):

@@ -67,9 +67,12 @@ def test_the_child_is_confined_and_cancel_kills_it(mill):
     job, child = hang(mill)
     assert [name for name in child.environ() if name.startswith(("AWS_", "ONNXMILL_"))] == []
     assert child.net_connections("inet") == []
-    assert child.rlimit(psutil.RLIMIT_DATA) == (JOB_MEMORY, JOB_MEMORY)
+    eventually(lambda: len(child.children(recursive=True)) == 2)  # the fork server, and the child that runs the model
+    family = [child, *child.children(recursive=True)]
+    assert [process.rlimit(psutil.RLIMIT_DATA)[1] for process in family] == [JOB_MEMORY] * 3
+    assert {tuple(process.cmdline()) for process in family} == {tuple(child.parent().cmdline())}  # no new interpreter
     cancel(mill, job)
-    eventually(lambda: not is_alive(child))
+    eventually(lambda: not any(process.is_running() for process in family))  # not even as zombies
     assert_goes_on(mill)
     assert (mill.job(job)["state"], mill.names_under(job["destination"].removesuffix("model.onnx"))) == (
         "cancelled",

@@ -17,6 +17,9 @@ from onnxmill.core.errors import Error
 from onnxmill.files.loading import weights_files
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.runner import transform
+from onnxmill.runtimes import sessions
+from onnxmill.runtimes.children import fork_children_from_here
+from onnxmill_workers.sandbox.memory import SharedCap
 from onnxmill_workers.sandbox.protocol import (
     Confinement,
     ErrorReply,
@@ -33,9 +36,9 @@ def serve_job(channel: Connection) -> None:
     def reply(message: SandboxReply) -> None:
         channel.send_bytes(pydantic_core.to_json(message, inf_nan_mode="strings"))
 
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):  # the worker is done with the job
         _confine(channel.recv())
+        threading.Thread(target=_exit_with_parent, daemon=True).start()  # only now: `_confine` forks
         while True:
             _answer(channel.recv(), reply)
 
@@ -51,12 +54,11 @@ def _confine(confinement: Confinement) -> None:
     os.chdir(folder)
     os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # RLIMIT_AS would also count weights that are only mapped. The call fails under a lower cap, and on macOS.
-    with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+    cap = SharedCap(memory_bytes)
     # When the machine runs out of memory, Linux should kill this process rather than the worker.
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+    fork_children_from_here(sessions.load, cap.lent_to)
 
 
 def _answer(request: SandboxRequest, reply: Callable[[SandboxReply], None]) -> None:

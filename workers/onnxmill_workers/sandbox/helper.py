@@ -5,11 +5,14 @@ the child when the worker's end shuts, and answers with the child's exit status.
 """
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import multiprocessing
+import os
 import pkgutil
 import shutil
+import signal
 import socket
 import sys
 from multiprocessing.connection import Connection, wait
@@ -22,9 +25,13 @@ from onnxmill.shapes.plugins import installed_plugins
 from onnxmill.simplifier.rounds import default_rules
 from onnxmill_workers.sandbox.child import serve_job
 
+_PR_SET_CHILD_SUBREAPER = 36
+
 
 def main(control: socket.socket, scratch: str) -> None:
     _warm_up()
+    if sys.platform == "linux":  # adopt a job's own children, since a container may have no init to reap them
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     children: dict[socket.socket, BaseProcess] = {}
     try:
         with contextlib.suppress(ConnectionError):
@@ -65,6 +72,7 @@ def _serve(control: socket.socket, children: dict[socket.socket, BaseProcess]) -
 
 
 def _start_child(channel: Connection, inherited: list[socket.socket]) -> None:
+    os.setpgid(0, 0)
     for other in inherited:
         other.close()
     serve_job(channel)
@@ -73,6 +81,11 @@ def _start_child(channel: Connection, inherited: list[socket.socket]) -> None:
 def _end(lifeline: socket.socket, child: BaseProcess) -> None:
     child.kill()
     child.join()
+    with contextlib.suppress(ProcessLookupError, PermissionError, ChildProcessError):
+        if group := child.pid:  # the processes in which it ran models
+            os.killpg(group, signal.SIGKILL)
+            while os.waitpid(-group, 0):
+                pass
     with lifeline, contextlib.suppress(ConnectionError):
         lifeline.sendall(str(child.exitcode).encode())
     child.close()
