@@ -44,7 +44,7 @@ class _Inconclusive(Exception):
     """The child was dead already, or crashed after serving other requests, one of which may have damaged it."""
 
 
-class LoadedModel:
+class IsolatedModel:
     """A model in this thread's child. If that child is lost, or after `close`, the next run loads it again.
 
     `arguments` returns those of the backend's `load`. It is called for each load, so that no copy of the model is kept.

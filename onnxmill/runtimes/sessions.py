@@ -22,8 +22,8 @@ def load(
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.disable_prepacking", "1")  # it would copy the weights
     if not default_options:
+        options.add_session_config_entry("session.disable_prepacking", "1")  # it would copy the weights
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         options.enable_mem_reuse = False  # it shares buffers by declared shapes, which may be wrong

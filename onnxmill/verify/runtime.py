@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxmill.runtimes.isolation import LoadedModel, RunFailed
+from onnxmill.runtimes.isolation import IsolatedModel, RunFailed
 from onnxmill.verify.randomness import draws_random
 from onnxmill.verify.snapshot import Snapshot
 
@@ -63,8 +63,8 @@ class Session:
                 self.close()
         return outputs | {name: outputs[name].astype(dtype) for name, dtype in self._narrow_outputs.items()}
 
-    def _load(self) -> LoadedModel:
-        return LoadedModel(partial(_arguments, self._widened(), self._model.folder, self._default_options))
+    def _load(self) -> IsolatedModel:
+        return IsolatedModel(partial(_arguments, self._widened(), self._model.folder, self._default_options))
 
     def _widened(self) -> onnx.ModelProto:
         """Pass bfloat16, 8-bit floats and 4-bit types in and out as float32: onnxruntime has no arrays for them."""

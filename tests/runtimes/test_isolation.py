@@ -15,7 +15,7 @@ import pytest
 
 import onnxmill
 from onnxmill.runtimes.children import ONNXRUNTIME, Backend, child_for
-from onnxmill.runtimes.isolation import LoadedModel, RunFailed, run_once
+from onnxmill.runtimes.isolation import IsolatedModel, RunFailed, run_once
 from tests.support.servers import eventually, is_alive
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>'
@@ -45,7 +45,7 @@ def echo(request, tmp_path_factory):
 
 def loaded(text):
     model = onnx.parser.parse_model(HEADER + text).SerializeToString()
-    return LoadedModel(lambda: {"model": model, "threads": 1})
+    return IsolatedModel(lambda: {"model": model, "threads": 1})
 
 
 def negated(model, number):
@@ -63,7 +63,7 @@ def test_every_kind_of_value_crosses_whole(echo):
 
 
 def test_a_crash_or_a_hang_fails_one_run(echo):
-    model, other = LoadedModel(dict, echo), LoadedModel(dict, echo)
+    model, other = IsolatedModel(dict, echo), IsolatedModel(dict, echo)
     with pytest.raises(RunFailed, match="crashed with SIGSEGV") as crash:
         model.run({"crash": 1})
     with pytest.raises(RunFailed, match=r"stopped after 0\.05 seconds") as hang:
@@ -74,7 +74,7 @@ def test_a_crash_or_a_hang_fails_one_run(echo):
 
 
 def test_a_run_is_not_blamed_for_what_befell_its_child_before(echo):
-    model = LoadedModel(dict, echo)
+    model = IsolatedModel(dict, echo)
     model.run({"damage": [1]})
     assert model.run({"a": 1}) == {"a": 1}
     child = psutil.Process(model.description)
@@ -86,7 +86,7 @@ def test_a_run_is_not_blamed_for_what_befell_its_child_before(echo):
 
 
 def test_a_kill_during_a_run_is_taken_for_want_of_memory(echo):
-    model = LoadedModel(dict, echo)
+    model = IsolatedModel(dict, echo)
     threading.Timer(0.5, os.kill, (model.description, signal.SIGKILL)).start()
     with pytest.raises(RunFailed) as caught:
         model.run({"sleep": 100})
@@ -94,7 +94,7 @@ def test_a_kill_during_a_run_is_taken_for_want_of_memory(echo):
 
 
 def test_ctrl_c_stops_the_run(echo):
-    model = LoadedModel(dict, echo)
+    model = IsolatedModel(dict, echo)
     child = psutil.Process(model.description)
     threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
@@ -106,7 +106,7 @@ def test_a_child_dies_with_its_parent_even_during_a_run(echo):
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def hang():
-        model = LoadedModel(dict, echo)
+        model = IsolatedModel(dict, echo)
         threading.Timer(0.2, sender.send, [model.description]).start()
         model.run({"sleep": 100})
 
@@ -149,7 +149,7 @@ def test_a_model_that_is_dropped_frees_its_weights(tmp_path):
     model = onnx.parser.parse_model(HEADER + "g (float[1] x) => (float[n] y) { y = Add(x, w) }")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2**16, np.float32), "w"))
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights.bin")
-    held = LoadedModel(lambda: {"model": str(tmp_path / "model.onnx"), "threads": 1})
+    held = IsolatedModel(lambda: {"model": str(tmp_path / "model.onnx"), "threads": 1})
     child = psutil.Process(child_for(ONNXRUNTIME).pid)
     assert str(tmp_path / "weights.bin") in [mapping.path for mapping in child.memory_maps()]
     del held

@@ -141,10 +141,11 @@ def test_a_source_too_large_for_memory_settles_for_structure(jobs):
         file.truncate(2**32)
     script = f"""
 import resource, pathlib, onnxmill
-from onnxmill.verify import history, options, verifier
+from onnxmill.core import verify_options as options
+from onnxmill.verify import history, verifier
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 path = pathlib.Path({str(jobs.file(model))!r})
-no_steps = history.History(onnxmill.load(path), onnxmill.Pipeline(steps=[]))
+no_steps = history.History(onnxmill.load(path), options.VerifyOptions())
 found = verifier.verify(path, path, options.VerifyOptions(), no_steps)
 assert (found.level, found.short_of_memory) == ("structure", True), found
 """
