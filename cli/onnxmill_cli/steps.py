@@ -12,6 +12,7 @@ from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.text import MAX_BYTES, parse_document
 from onnxmill.rules.spec import Rule
 from onnxmill.steps.infer_shapes import Policy
+from onnxmill.steps.simplify import PASSES
 from onnxmill_cli.parameters import AsJson, Model, Output, at_most_one, pairs, refuse_uri
 from onnxmill_cli.pipelines import run_pipeline
 
@@ -203,7 +204,19 @@ def _read_rules(path: Path) -> list[object]:
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill simplify in.onnx -o out.onnx")
 def simplify(
-    model: Model, output: Output, verify: Verify = "auto", weights: Weights = "keep", as_json: AsJson = False
+    model: Model,
+    output: Output,
+    skip: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PASSES", help=f"Built-in rules or passes to leave out: {', '.join(PASSES)}."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="TENSORS", help="Names or globs of tensors that must survive.")
+    ] = None,
+    verify: Verify = "auto",
+    weights: Weights = "keep",
+    as_json: AsJson = False,
 ) -> None:
     """Fold constants and shape arithmetic; remove what does nothing."""
-    run_pipeline(_pipeline([{"type": "simplify"}], verify, weights), model, output, as_json)
+    step = {"type": "simplify", "skip": _split_commas(skip or []), "keep": _split_commas(keep or [])}
+    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)

@@ -69,6 +69,7 @@ class Builder:
         self.origin = origin.after(origin_of(anchor))
         self.nodes: list[ir.Node] = []
         self._constants: list[ir.Value] = []
+        self._adopted: list[ir.Value] = []
         self._stem = anchor.name or next((value.name for value in anchor.outputs if value.name), anchor.op_type)
 
     def op(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
@@ -102,13 +103,17 @@ class Builder:
         self._constants.append(self.editor.constant(self.graph, array, f"{self._stem}/const", self.origin))
         return self._constants[-1]
 
+    def adopt(self, value: ir.Value) -> None:
+        """Count as new a value that another builder made, and that nothing reads yet."""
+        self._adopted.append(value)
+
     def replace(self, replacements: Sequence[ir.Value | None]) -> None:
         """Put these values in place of the anchor's outputs, then remove the anchor and whatever only it needed.
 
         A new value takes the name of the one that it replaces, which is how verification pairs them.
         An output that nothing uses needs no replacement.
         """
-        fresh = {value for node in self.nodes for value in node.outputs}
+        fresh = {*self._adopted, *(value for node in self.nodes for value in node.outputs)}
         for index, old in enumerate(self.anchor.outputs):
             new = replacements[index] if index < len(replacements) else None
             if not is_used(old):

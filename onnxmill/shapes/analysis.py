@@ -2,16 +2,16 @@
 
 import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy.typing as npt
 import onnx_ir as ir
 
-from onnxmill.graph.constants import stored_constant
+from onnxmill.graph.constants import is_overridable, stored_constant
 from onnxmill.graph.walk import all_graphs, all_nodes, defined_values, read_values, subgraphs
 from onnxmill.shapes.context import as_constant, read_elements
-from onnxmill.shapes.declared import SymbolNamer, declared_shape, names_in
-from onnxmill.shapes.engine import CallFrame, Engine
+from onnxmill.shapes.declared import Axis, SymbolNamer, declared_shape, default_size, names_in
+from onnxmill.shapes.engine import CallFrame, Engine, Trust
 from onnxmill.shapes.expressions import Expr, Size, symbol
 from onnxmill.shapes.values import AbstractValue, Shape, join, of_stored, of_type
 
@@ -22,8 +22,9 @@ def analyze(
     model: ir.Model,
     *,
     sizes: Mapping[str, int] | None = None,
-    trust_annotations: bool | Literal["ranks"] = True,
+    trust_annotations: Trust = True,
     cautious: bool = False,
+    proving: Collection[ir.Node] | None = None,
     before_node: Visitor | None = None,
 ) -> "Analysis":
     """Work out the type and shape of every value, without changing the model.
@@ -33,18 +34,20 @@ def analyze(
     `before_node` is called each time that a node is about to be inferred, which in a loop or a function may be often.
     It may `add` nodes before that one, and change its inputs.
 
-    `cautious` is for those who remove nodes. It does without the assumption that a computed Reshape entry is not 0, and
-    learns no equality between input axes, which the removal of a node could leave unchecked.
+    `cautious` is for those who remove nodes. Its answers hold for empty inputs too, and it learns no equality between
+    input axes, which the removal of a node could leave unchecked. With `proving`, it learns only from what those nodes
+    of the main graph and its sub-graphs need in order to run.
     """
-    return Analysis(Engine(model, trust_annotations, cautious), sizes or {}, before_node)
+    return Analysis(Engine(model, sizes or {}, trust_annotations, cautious, proving), before_node)
 
 
 class Analysis:
     """Each answer holds for every input that fits the declared input shapes, and on which the model runs."""
 
-    def __init__(self, engine: Engine, sizes: Mapping[str, int], before_node: Visitor | None) -> None:
+    def __init__(self, engine: Engine, before_node: Visitor | None) -> None:
         self._engine = engine
         self.model = model = engine.model
+        self.cautious = engine.cautious
         self.input_axes = engine.input_axes
         """Where each symbol that is an input axis stands. Unnamed axes are here too, under made-up names."""
         self.equalities = engine.constraints.equalities
@@ -60,21 +63,28 @@ class Analysis:
         self._shared: set[ir.Value] = set()
         if before_node is not None:
             engine.before_node = functools.partial(before_node, self)
-        engine.run(model.graph, CallFrame(model.opset_imports), self._abstract_inputs(sizes))
+        engine.run(model.graph, CallFrame(model.opset_imports), self._abstract_inputs())
         engine.constraints.review()
         self._join_calls()
         self.left_alone = values_to_leave_alone(model, self.clashing)
 
-    def _abstract_inputs(self, sizes: Mapping[str, int]) -> list[AbstractValue]:
+    def _abstract_inputs(self) -> list[AbstractValue]:
         shapes: dict[ir.Value, list[Any] | None] = {value: declared_shape(value) for value in self.model.graph.inputs}
         for name, places in self.input_axes.items():
             for place in places:
-                cast(list[Any], shapes[place.value])[place.position] = sizes.get(name, symbol(name))
+                cast(list[Any], shapes[place.value])[place.position] = self._input_size(name, place)
         stored = {value: stored_constant(value, self.model) for value in shapes}
         return [
             of_type(value.type, shapes[value]) if (tensor := stored[value]) is None else of_stored(tensor)
             for value in self.model.graph.inputs
         ]
+
+    def _input_size(self, name: str, place: Axis) -> "Size | None":
+        """An input that is not fed has its default's sizes, whatever the other axes of that name have."""
+        size = self._engine.supposed.get(name, symbol(name))
+        if not is_overridable(place.value, self.model) or size == default_size(place):
+            return size
+        return size if isinstance(size, Expr) and len(self.input_axes[name]) == 1 else None
 
     def _join_calls(self) -> None:
         """Keep, for the values of each function, only what holds at every call."""

@@ -35,6 +35,12 @@ def declared_shape(value: ir.Value) -> list[int | str | None] | None:
     return None if value.shape is None else [declared_size(size) for size in value.shape]
 
 
+def default_size(axis: Axis) -> int | None:
+    """Return the size that an input's axis has when the input is not fed."""
+    sizes = () if axis.value.const_value is None else axis.value.const_value.shape.numpy()
+    return sizes[axis.position] if axis.position < len(sizes) else None
+
+
 def names_in(sizes: Iterable[int | str | None]) -> set[str]:
     """Return the declared sizes that are texts, and every word in them."""
     texts = {size for size in sizes if isinstance(size, str)}

@@ -2,7 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +11,7 @@ import onnx_ir as ir
 
 from onnxmill.core.errors import LimitExceeded
 from onnxmill.graph.constants import stored_constant
+from onnxmill.graph.keeping import own_outputs
 from onnxmill.graph.schemas import Schema, find_schema
 from onnxmill.graph.walk import defined_values, graphs_within, read_values, subgraphs
 from onnxmill.shapes import standard
@@ -18,7 +20,7 @@ from onnxmill.shapes.context import InferenceContext, NotInferable, find_rule, i
 from onnxmill.shapes.declared import declared_shape, find_input_axes, is_generated
 from onnxmill.shapes.expressions import MAX_SIZE_CHARACTERS, Expr, Size, TooComplex
 from onnxmill.shapes.plugins import load_plugins
-from onnxmill.shapes.sizes import parse_size
+from onnxmill.shapes.sizes import parse_size, substitute
 from onnxmill.shapes.values import MAX_ELEMENTS, AbstractValue, of_stored, of_type
 
 MAX_RANK = 64
@@ -30,6 +32,11 @@ NEWEST_REVIEWED_OPSET = 29
 """A later version of an operator may have changed its shapes, so it is left to onnx."""
 
 _RUN_THEIR_BODIES = ("If", "Loop", "Scan", "SequenceMap")
+_RUNTIME_DOMAINS = ("", "ai.onnx", "com.microsoft")
+
+Trust = bool | Literal["ranks", "custom"]
+"""Whether to go on from the annotations of unknown operators. `ranks` takes their types and ranks alone, and `custom`
+takes sizes too, but not of onnxruntime's own operators."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +65,18 @@ class CallFrame:
 
 
 class Engine:
-    def __init__(self, model: ir.Model, trust_annotations: bool | Literal["ranks"], cautious: bool) -> None:
+    def __init__(
+        self,
+        model: ir.Model,
+        supposed: Mapping[str, int],
+        trust_annotations: Trust,
+        cautious: bool,
+        proving: Collection[ir.Node] | None,
+    ) -> None:
         load_built_in_rules()
         load_plugins()
         self.model = model
+        self.supposed = supposed
         self.input_axes = find_input_axes(model)
         self.known = ConstraintStore(self.input_axes)
         self.values: dict[ir.Value, AbstractValue] = {}
@@ -75,9 +90,11 @@ class Engine:
         self.opsets: dict[ir.Graph, Mapping[str, int]] = {}
         self.before_node: Callable[[ir.Node], object] = lambda node: None
         self._trust_annotations = trust_annotations
+        self._proving = proving
         self._needed: dict[ir.Graph, set[ir.Node]] = {}
+        self._function_graphs = {function.graph for function in model.functions.values()}
         self._recorded: list[ir.Value] = []
-        self._depth = 0
+        self._depth = self._bodies_entered = 0
         self._repeated_visits = self._allowed_visits = 0
 
     def lookup(self, value: ir.Value) -> AbstractValue:
@@ -127,7 +144,9 @@ class Engine:
         for index, value in enumerate(graph.inputs):
             self.record(value, inputs[index] if index < len(inputs) else self.lookup(value))
         needed = self._needed[graph]
+        is_body = graph is not self.model.graph and graph not in self._function_graphs
         self._depth += 1
+        self._bodies_entered += is_body
         try:
             for node in graph:
                 self.before_node(node)
@@ -135,13 +154,20 @@ class Engine:
                     self.infer(node, frame)
         finally:
             self._depth -= 1
-        return [self.lookup(value).map_sizes(self.known.resolve) for value in graph.outputs]
+            self._bodies_entered -= is_body
+        return [self.lookup(value).map_sizes(self.known.resolve) for value in own_outputs(graph)]
+
+    @functools.cached_property
+    def _main_scopes(self) -> set[ir.Graph]:
+        return set(graphs_within(self.model.graph))
 
     def _count_visit(self, graph: ir.Graph) -> None:
         if graph in self._needed:
             self._repeated_visits += len(graph) + 1
         else:
             self._needed[graph] = _needed_nodes(graph)
+            if self._proving is not None and graph in self._main_scopes:
+                self._needed[graph].intersection_update(self._proving)
             self._allowed_visits = min(
                 self._allowed_visits + MAX_VISITS_PER_NODE * (len(graph) + 1), MAX_REPEATED_VISITS
             )
@@ -179,6 +205,9 @@ class Engine:
         if not outputs or node.op_type not in _RUN_THEIR_BODIES:
             self._visit_blindly(ctx)
         if schema is not None:
+            if outputs and self._bodies_entered and standard.may_refuse(node):
+                # A runtime refuses the whole model for a node that onnx refuses, though it may never be reached.
+                standard.infer_with_onnx(ctx, schema)
             return self._completed(ctx, schema, outputs)
         if outputs:
             return outputs
@@ -187,13 +216,16 @@ class Engine:
 
     def _as_declared(self, ctx: InferenceContext, value: ir.Value) -> AbstractValue:
         def size_of(declared: int | str | None) -> "Size | None":
-            if self._trust_annotations == "ranks":
+            if self._trust_annotations == "ranks" or (
+                self._trust_annotations == "custom" and ctx.node.domain in _RUNTIME_DOMAINS
+            ):
                 return None
             if declared is None or (isinstance(declared, str) and ctx.frame.arguments is not None):
                 return None  # in a function, a name stands for another size at each call
             size = parse_size(declared, self.input_axes)
             if self.known.is_resolved(size):
-                return size
+                with contextlib.suppress(ZeroDivisionError):
+                    return substitute(size, self.supposed)
             return None if is_generated(str(declared)) else self.known.named(("declared", declared))
 
         shape = declared_shape(value)
@@ -238,7 +270,7 @@ def _all_values(graph: ir.Graph) -> list[ir.Value]:
 
 def _needed_nodes(graph: ir.Graph) -> set[ir.Node]:
     """Return the nodes that an output needs. A runtime may skip any other, so it proves nothing."""
-    needed, wanted = set(), set(graph.outputs)
+    needed, wanted = set(), set(own_outputs(graph))
     for node in reversed(graph):
         if not wanted.isdisjoint(node.outputs):
             needed.add(node)

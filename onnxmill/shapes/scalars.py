@@ -58,6 +58,11 @@ def _growth_of_digits(size: Expr) -> int:
     return max(abs(factor) for monomial, factor in size.terms.items() if monomial) // (common & -common)
 
 
+def scales_exactly(factor: Ratio) -> bool:
+    """Say whether float32 holds the product of a size and this factor."""
+    return isinstance(top := factor.dividend, int) and (top == 0 or abs(top) // (top & -top) <= _MOST_FLOAT_GROWTH)
+
+
 def compute(known: ConstraintStore, op_type: str, dtype: ir.DataType, *operands: Element) -> Element:
     """Apply an arithmetic operator. `Fmod` is Mod with `fmod=1`."""
     values: tuple[Any, ...] = operands

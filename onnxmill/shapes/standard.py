@@ -7,9 +7,14 @@ import onnx_ir as ir
 
 from onnxmill.files.serde import hide_map, restore_map
 from onnxmill.graph.schemas import Schema
+from onnxmill.graph.walk import subgraphs
 from onnxmill.shapes.context import InferenceContext, as_constant
 from onnxmill.shapes.expressions import Expr, Size
 from onnxmill.shapes.values import AbstractValue, of_type
+
+_CHECKED_IN_FULL = frozenset(
+    {"Add", "Cast", "Constant", "Div", "Equal", "Gather", "Greater", "Less", "Mul", "Pow", "Shape", "Sub", "Where"}
+)
 
 
 def schema_dtype(ctx: InferenceContext, schema: Schema, output: int) -> ir.DataType | None:
@@ -24,6 +29,13 @@ def function_body(schema: Schema) -> ir.Function | None:
     if schema.onnx.has_type_and_shape_inference_function or not schema.onnx.has_function:  # type: ignore[attr-defined]
         return None
     return ir.serde.deserialize_function(schema.onnx.function_body)
+
+
+def may_refuse(node: ir.Node) -> bool:
+    """Say whether onnx's inference could refuse this node for shapes in which its shape rule finds no fault."""
+    if node.op_type in _CHECKED_IN_FULL or any(subgraphs(node)):
+        return False
+    return len(node.inputs) > 1 or bool(node.attributes) or "Global" in node.op_type
 
 
 def infer_with_onnx(ctx: InferenceContext, schema: Schema) -> list[AbstractValue]:

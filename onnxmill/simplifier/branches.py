@@ -3,10 +3,12 @@
 import onnx_ir as ir
 
 from onnxmill.graph.origin import Origin
-from onnxmill.graph.pruning import remove_unused
-from onnxmill.graph.walk import all_nodes, graphs_within, is_used, subgraphs
+from onnxmill.graph.pruning import remove_unused, remove_unused_functions
+from onnxmill.graph.walk import all_nodes, describe_node, graphs_within, is_used, subgraphs
 from onnxmill.shapes.analysis import values_to_leave_alone
-from onnxmill.simplifier.context import PassContext, graph_of, is_standard, mark_changed
+from onnxmill.simplifier.context import EditCounts, PassContext, graph_of, is_standard, mark_changed
+from onnxmill.simplifier.spilling import Spill
+from onnxmill.simplifier.tidying import rename_shadowing_values
 
 _INLINING = Origin("inlining of If")
 _TRIMMING = Origin("removal of unused outputs")
@@ -14,8 +16,47 @@ _TRIMMING = Origin("removal of unused outputs")
 
 def inline_if(context: PassContext, node: ir.Node) -> list[ir.Node] | None:
     """Put the nodes of the branch that always runs in the If's place, and return them."""
-    if (branch := _taken_branch(context, node)) is None:
-        return None
+    return None if (branch := _taken_branch(context, node)) is None else _inline(context, node, branch)
+
+
+def inline_beside_dead_branches(model: ir.Model) -> list[str]:
+    """Replace each If of which one branch cannot run by its other branch, and return a warning for each.
+
+    PyTorch writes `x.squeeze(1)` as an If that squeezes only when the size is 1. Once another size is declared,
+    runtimes refuse the whole model for that Squeeze.
+    """
+    context, warnings = PassContext(model, EditCounts(), Spill()), []
+    for node in reversed(list(all_nodes(model))):  # inner ones first, which may mend the branch around them
+        if node.graph is None or not is_standard(node, "If") or len(bodies := list(subgraphs(node))) != 2:
+            continue
+        clashing = {body: context.facts.clashing.intersection(_nodes_run_by(model, body)) for body in bodies}
+        # A node of the branch itself is sure to be reached, and clashing sizes are sure to stop it.
+        stopped = [
+            body
+            for body, nodes in clashing.items()
+            if any(inner.graph is body and inner not in context.facts.problems for inner in nodes)
+        ]
+        live = _taken_branch(context, node) or (bodies[stopped[0] is bodies[0]] if len(stopped) == 1 else None)
+        if live is not None and clashing[bodies[live is bodies[0]]] and len(live.outputs) == len(node.outputs):
+            warnings.append(f"Only one branch of the {describe_node(node)} can run at these sizes, and it replaces it.")
+            _inline(context, node, live)
+    if warnings:
+        rename_shadowing_values(context)
+        remove_unused_functions(model)
+    return warnings
+
+
+def _nodes_run_by(model: ir.Model, body: ir.Graph) -> set[ir.Node]:
+    nodes: set[ir.Node] = set()
+    pending = [body]
+    while pending:
+        for node in (node for graph in graphs_within(pending.pop()) for node in graph if node not in nodes):
+            nodes.add(node)
+            pending += [called.graph] if (called := model.functions.get(node.op_identifier())) is not None else []
+    return nodes
+
+
+def _inline(context: PassContext, node: ir.Node, branch: ir.Graph) -> list[ir.Node]:
     results = list(branch.outputs)
     branch.outputs.clear()
     weights = _move_weights(context, branch, graph_of(node))
@@ -46,7 +87,7 @@ def fragile_values(context: PassContext) -> set[ir.Value]:
         return set()
     dropped: set[ir.Graph | None] = set()
     for node in all_nodes(context.model):
-        if (taken := _taken_branch(context, node)) is not None:
+        if "inline_branches" not in context.skipped and (taken := _taken_branch(context, node)) is not None:
             dropped.update(graph for other in subgraphs(node) if other is not taken for graph in graphs_within(other))
     return values_to_leave_alone(context.model, [node for node in context.facts.clashing if node.graph not in dropped])
 
@@ -58,7 +99,9 @@ def _taken_branch(context: PassContext, node: ir.Node) -> ir.Graph | None:
     if truth is None or truth.size != 1 or not isinstance(truth.item(), int):
         return None
     branch = node.attributes["then_branch" if truth.item() else "else_branch"].as_graph()
-    return branch if len(branch.outputs) == len(node.outputs) and not branch.inputs else None
+    # A body has more outputs than its node while it holds a tensor that must be kept.
+    is_whole = all(len(body.outputs) == len(node.outputs) for body in subgraphs(node))
+    return branch if is_whole and not branch.inputs else None
 
 
 def _move_weights(context: PassContext, branch: ir.Graph, outer: ir.Graph) -> dict[ir.Value, ir.Value]:

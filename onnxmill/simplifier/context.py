@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,7 +39,9 @@ class EditCounts:
 
 
 class PassContext:
-    def __init__(self, model: ir.Model, counts: EditCounts, spill: Spill) -> None:
+    def __init__(self, model: ir.Model, counts: EditCounts, spill: Spill, skipped: Collection[str] = ()) -> None:
+        self.skipped = skipped
+        """The names of the passes and rules that must not run."""
         self.model = model
         self.counts = counts
         # An annotation may be stale, and what is folded on its word cannot be taken back.

@@ -15,7 +15,6 @@ from onnxmill.graph.origin import Origin
 from onnxmill.runtimes.evaluation import Array, ConstantEvaluator, can_evaluate
 from onnxmill.shapes.values import MAX_ELEMENTS
 from onnxmill.simplifier.context import MAX_TRACED_NODES, PassContext, freed_with, is_standard, used_outputs
-from onnxmill.simplifier.tidying import contradicts
 
 MAX_TENSOR_BYTES = 32 * 2**20
 """No larger tensor is read or made."""
@@ -116,8 +115,6 @@ class ConstantFolding:
     def _replace(self, node: ir.Node, arrays: dict[ir.Value, Array]) -> bool:
         needed = sum(array.nbytes for array in arrays.values())
         if needed > NODE_BYTES and needed > self._room(node):
-            return False
-        if any(value.is_graph_output() and contradicts(value, array.shape) for value, array in arrays.items()):
             return False
         tensors = {value: ir.tensor(array) for value, array in arrays.items()}
         if not all(self._context.can_store(node, tensor.dtype) for tensor in tensors.values()):

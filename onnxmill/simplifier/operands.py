@@ -31,7 +31,9 @@ def settle_operands(context: PassContext, node: ir.Node) -> None:
             continue
         source, entries = context.facts.shape(data) or (), _entries(context.facts, operand)
         if node.op_type == "Reshape":
-            settled = _reshape_target(context.facts, source, context.facts.shape(node.outputs[0]), entries)
+            # With allowzero, onnxruntime finds a -1 even beside an empty axis.
+            kept = None if "allowzero" in node.attributes and node.attributes["allowzero"].value != 0 else entries
+            settled = _reshape_target(context.facts, source, context.facts.shape(node.outputs[0]), kept)
         elif node.op_type == "Expand":
             settled = _expand_target(context.facts, source, entries)
         else:

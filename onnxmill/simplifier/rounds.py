@@ -1,22 +1,27 @@
 """Runs the simplifier's passes until they find nothing more."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import onnx_ir as ir
 
+from onnxmill.graph.keeping import held, quantized_values
 from onnxmill.graph.walk import subgraphs
 from onnxmill.rules.catalog import load_pack
 from onnxmill.rules.compiler import CompiledRule, compile_rule
 from onnxmill.rules.rewriter import apply_rules
+from onnxmill.shapes.analysis import analyze
+from onnxmill.shapes.staleness import correct_stale_shapes
 from onnxmill.simplifier.branches import fragile_values, inline_if, trim_outputs
 from onnxmill.simplifier.constants import lift_constants, merge_constants
 from onnxmill.simplifier.context import EditCounts, PassContext
 from onnxmill.simplifier.folding import MAX_TENSOR_BYTES, ConstantFolding
 from onnxmill.simplifier.operands import settle_operands
+from onnxmill.simplifier.sequences import SequenceRemoval
 from onnxmill.simplifier.spilling import Spill
+from onnxmill.simplifier.states import drop_zero_states
 from onnxmill.simplifier.subexpressions import CommonSubexpressions
-from onnxmill.simplifier.tidying import drop_false_annotations, rename_shadowing_values, sweep_dead
+from onnxmill.simplifier.tidying import remove_unused_imports, rename_shadowing_values, sweep_dead
 
 MAX_ROUNDS = 12
 
@@ -33,36 +38,65 @@ _FUSIONS = {
     "add-into-conv": 'dtype(w) in ["float32", "float64"] and is_const(w)',
     "pad-into-conv": None,
     "matmul-add-into-gemm": None,
+    "batch-norm-into-gemm": _REWEIGHTING,
+    "batch-norm-into-matmul": _REWEIGHTING,
+    "mul-into-gemm": _REWEIGHTING,
+    "add-into-gemm": 'dtype(w) in ["float32", "float64"]',
 }
 """Each with the condition, beyond its own, under which it cannot do harm."""
 
 
-def simplify_model(model: ir.Model, counts: EditCounts) -> bool:
-    """Simplify in place, and say whether nothing is left to do."""
+def simplify_model(
+    model: ir.Model, counts: EditCounts, kept: Sequence[ir.Value] = (), skipped: Collection[str] = ()
+) -> list[str]:
+    """Simplify in place, and return any warnings. `skipped` names passes and rules."""
+    annotated, parameters = quantized_values(model.graph)
+    if annotated:  # a dead tensor goes with its annotation, and then its parameters are dead too
+        with held([*kept, *parameters]):
+            counts.edits["removed_dead"] += sweep_dead(model)
+        annotated, parameters = quantized_values(model.graph)
+    with held([*kept, *annotated, *parameters]):
+        context, is_settled = _run_rounds(model, counts, skipped)
+    if "remove_imports" not in skipped:
+        counts.edits["removed_dead"] += remove_unused_imports(model)
+    warnings = []
+    if counts.total():
+        rename_shadowing_values(context)
+        warnings += correct_stale_shapes(context.facts if is_settled else analyze(model, trust_annotations=False))
+    if not is_settled:
+        warnings.append(
+            f"The model was still shrinking after {MAX_ROUNDS} rounds. Another `simplify` step may do more."
+        )
+    return warnings
+
+
+def _run_rounds(model: ir.Model, counts: EditCounts, skipped: Collection[str]) -> tuple[PassContext, bool]:
+    """Return the last round's context, and whether that round found nothing to do."""
     spill = Spill()
     counts.edits["removed_dead"] += sweep_dead(model)
     for _ in range(MAX_ROUNDS):
-        context, before = PassContext(model, counts, spill), counts.total()
+        context, before = PassContext(model, counts, spill, skipped), counts.total()
         _run_round(context)
         # Large weights come last, since a Conv that shares its weights cannot take in a BatchNormalization.
-        if counts.total() == before:
+        if counts.total() == before and "merge_weights" not in skipped:
             merge_constants(context, large=True)
         if is_settled := counts.total() == before:
             break
     if counts.total():
         sweep_dead(model)
-        rename_shadowing_values(context)
-        drop_false_annotations(context)
-    return is_settled
+    return context, is_settled
 
 
 def _run_round(context: PassContext) -> None:
-    lift_constants(context)
-    merge_constants(context, large=False)
+    if "lift_constants" not in context.skipped:
+        lift_constants(context)
+    if "merge_weights" not in context.skipped:
+        merge_constants(context, large=False)
     sweep = _Sweep(context)
     for root in context.roots:
         sweep.visit_graph(root)
-    outcomes = apply_rules(default_rules(), context.facts, context.editor)
+    rules = [rule for rule in default_rules() if rule.name not in context.skipped and rule.pack not in context.skipped]
+    outcomes = apply_rules(rules, context.facts, context.editor)
     context.counts.rules.update({outcome.name: outcome.matches for outcome in outcomes if outcome.matches})
 
 
@@ -72,6 +106,7 @@ class _Sweep:
     def __init__(self, context: PassContext) -> None:
         self._context = context
         self._folding = ConstantFolding(context)
+        self._sequences = SequenceRemoval(context)
         self._subexpressions = CommonSubexpressions(context)
         self._fragile = fragile_values(context)
 
@@ -85,14 +120,22 @@ class _Sweep:
                 self._visit(node)
 
     def _visit(self, node: ir.Node) -> None:
-        if (inlined := inline_if(self._context, node)) is not None:
+        context, skipped = self._context, self._context.skipped
+        if "inline_branches" not in skipped and (inlined := inline_if(context, node)) is not None:
             self._visit_nodes(inlined)
-        elif not self._folding.fold(node):
-            for subgraph in subgraphs(node):
-                self.visit_graph(subgraph)
-            settle_operands(self._context, node)
-            self._subexpressions.visit(node)
-            trim_outputs(self._context, node)
+            return
+        if "fold_constants" not in skipped and self._folding.fold(node):
+            return
+        if "remove_sequences" not in skipped and self._sequences.remove(node):
+            return
+        for subgraph in subgraphs(node):
+            self.visit_graph(subgraph)
+        if "resolve_shapes" not in skipped:
+            settle_operands(context, node)
+        if "remove_states" not in skipped:
+            drop_zero_states(context, node)
+        self._subexpressions.visit(node)
+        trim_outputs(context, node)
 
 
 @functools.cache

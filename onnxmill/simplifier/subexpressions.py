@@ -47,9 +47,10 @@ class CommonSubexpressions:
     def visit(self, node: ir.Node) -> None:
         if is_standard(node, "Constant", "Identity", *QUANTIZATION_PAIR) or not self._is_repeatable(node):
             return
-        sizes = self._sizes(node)
+        sizes = None if "resolve_shapes" in self._context.skipped else self._sizes(node)
         if sizes is None:
-            self._merge(node, computation_key(node), "merged_nodes", _MERGING)
+            if "merge_nodes" not in self._context.skipped:
+                self._merge(node, computation_key(node), "merged_nodes", _MERGING)
             return
         key = (self._context.facts.dtype(node.outputs[0]), sizes.shape, *sizes.flat)
         if self._merge(node, key, "resolved_shapes", _SIZES):

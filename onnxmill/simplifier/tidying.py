@@ -1,16 +1,13 @@
-"""Removes what no output needs, and mends what moved values and plainer shapes would otherwise turn into errors."""
+"""Removes what no output needs, and mends what moved values would otherwise turn into errors."""
 
 from collections import ChainMap
-from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.origin import Origin, mark, origin_of
 from onnxmill.graph.pruning import remove_dead
-from onnxmill.graph.walk import all_nodes, defined_values, is_used, subgraphs
-from onnxmill.shapes.declared import declared_shape
-from onnxmill.shapes.sizes import Size
+from onnxmill.graph.walk import all_graphs, all_nodes, defined_values, graph_owners, graphs_within, is_used, subgraphs
 from onnxmill.simplifier.context import PassContext
 
 _ORIGIN = Origin("removal of dead nodes")
@@ -52,17 +49,14 @@ def rename_shadowing_values(context: PassContext) -> None:
         visit(root, ChainMap())
 
 
-def drop_false_annotations(context: PassContext) -> None:
-    """A stale shape passes the checker only for as long as onnx cannot infer the true one."""
-    for value in (value for node in all_nodes(context.model) for value in node.outputs):
-        is_interface = value.is_graph_output() and value.graph is context.model.graph
-        if not is_interface and (real := context.facts.shape(value)) is not None and contradicts(value, real):
-            value.shape = None
-
-
-def contradicts(value: ir.Value, real: Sequence[Size]) -> bool:
-    """Say whether the value's annotation contradicts this shape."""
-    if (declared := declared_shape(value)) is None:
-        return False
-    sizes = zip(declared, real, strict=False)
-    return len(declared) != len(real) or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
+def remove_unused_imports(model: ir.Model) -> int:
+    """Return how many opset imports went. A runtime may refuse a model for a domain that it lacks, used or not."""
+    removed = 0
+    for owner in graph_owners(model):
+        graphs = all_graphs(model) if owner is model else graphs_within(owner.graph)
+        used = {"", "ai.onnx", *(node.domain for graph in graphs for node in graph)}
+        unused = [domain for domain in owner.opset_imports if domain not in used]
+        for domain in unused[len(unused) == len(owner.opset_imports) :]:  # a model must import something
+            del owner.opset_imports[domain]
+            removed += 1
+    return removed

@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
 
-_QUANTIZATION_ANNOTATION = "quant_parameter_tensor_names"  # where onnx_ir keeps it in `Value.meta`
-
-
 class RenameTensorsReport(StepReport):
     type: str = "rename_tensors"
     renamed: dict[str, str]
@@ -78,13 +75,14 @@ def _check_free(index: Mapping[str, list[ir.Value]], new_names: Mapping[ir.Value
 
 
 def _rename_in(graph: ir.Graph, new_names: Mapping[ir.Value, str], renamed: Mapping[str, str]) -> None:
+    from onnxmill.graph.keeping import QUANTIZATION_ANNOTATION
     from onnxmill.graph.walk import defined_values
 
     values, initializers = list(defined_values(graph)), list(graph.initializers.values())
     graph.initializers.clear()  # they are filed by name, and must keep their order
     for value in values:
         value.name = new_names.get(value, value.name)
-        if annotation := value.meta.get(_QUANTIZATION_ANNOTATION):
-            value.meta[_QUANTIZATION_ANNOTATION] = {key: renamed.get(name, name) for key, name in annotation.items()}
+        if annotation := value.meta.get(QUANTIZATION_ANNOTATION):
+            value.meta[QUANTIZATION_ANNOTATION] = {key: renamed.get(name, name) for key, name in annotation.items()}
     for value in initializers:
         graph.initializers.add(value)

@@ -124,6 +124,11 @@ class FreedAxes:
             yield first | row
 
 
+def is_tested_as_batch(axis: str, old: int, places: Places) -> bool:
+    """Say whether verification fails unless each row along this freed axis gives what it gives alone."""
+    return _may_be_batch(axis, old, places) and bool(_BATCH_NAME.search(axis) or not _TIME_NAME.search(axis))
+
+
 def _may_be_batch(axis: str, old: int, places: Places) -> bool:
     is_first = all(at == [0] for at in places.values())
     return all(len(at) == 1 for at in places.values()) and (bool(_BATCH_NAME.search(axis)) or (old == 1 and is_first))

@@ -3,6 +3,8 @@ import onnx_ir as ir
 import pytest
 
 import onnxmill
+from onnxmill.steps.contract import perform
+from onnxmill.steps.free_axes import FreeAxes
 from tests.support.models import assert_valid, case, floats, parse, run_model, shape_of
 from tests.support.zoo import LIGHT, zoo_path
 
@@ -175,3 +177,50 @@ def test_a_freed_classifier_gives_each_image_what_it_gave_alone(name):
     (input_name,) = onnxmill.free_axes(model, axes={"*": {0: "batch"}}).freed
     rows = assert_rows_are_independent(source, model, (3, 224, 224), input_name=input_name, rtol=1e-4)
     assert not np.array_equal(rows[0], rows[1])
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "target", "fed", "result"),
+    [
+        ("1,4,4,4", {1: "h", 2: "w"}, [1, -1, 4], (1, 6, 8, 4), (1, 48, 4)),
+        ("1,1,1,4", {1: "h", 2: "w"}, [1, -1, 4], (1, 6, 8, 4), (1, 48, 4)),
+        ("1,1,6", {1: "seq"}, [1, -1, 2, 3], (1, 5, 6), (1, 5, 2, 3)),
+        ("1,1,6", {1: "seq"}, [1, 1, 2, 3], (1, 5, 6), (1, 5, 2, 3)),
+        ("1,4,2", {2: "frames"}, [1, 2, 2, 2], (1, 4, 3), (1, 2, 2, 3)),
+        ("1,2,4", {1: "frames"}, [1, 2, 2, 2], (1, 3, 4), (1, 3, 2, 2)),
+        ("batch,6,2", {0: "batch"}, [1, 2, 3, 2], (3, 6, 2), (3, 2, 3, 2)),
+        ("1,n,6", {1: "seq"}, [1, 4, 2, 3], (1, 5, 6), (1, 5, 2, 3)),
+    ],
+)
+def test_a_certain_place_is_found_and_is_no_guess(shape, axes, target, fed, result):
+    unknown = ",".join("?" * len(target))
+    model = parse(f"g (float[{shape}] x) => (float[{unknown}] y) <{ints(s=target)}> {{ y = Reshape (x, s) }}")
+    report = onnxmill.free_axes(model, axes={"x": axes})
+    assert run_model(model, {"x": floats(*fed)})[0].shape == result
+    assert not report.guesses and bool(report.repaired) == (-1 not in target)
+
+
+@pytest.mark.parametrize(
+    ("old", "rest"),
+    [
+        (1, f"<{ints(s=[2, 6])}> {{ y = Reshape (x, s) }}"),
+        (4, f"<{ints(s=[0], e=[4], a=[1])}> {{ y = Slice (x, s, e, a) }}"),
+        (4, f"<{ints(s=[2, 8, 6])}> {{ y = Resize (x, , , s) }}"),
+        (4, f"<{ints(s=[3])}> {{ y = Gather <axis = 1> (x, s) }}"),
+    ],
+)
+def test_a_guess_is_a_caveat_unless_a_batch_tests_it(old, rest):
+    def caveats(name):
+        model = parse(f"g (float[2,{old},6] x) => (float[] y) {rest}")
+        return perform(FreeAxes(axes={"x": {1: name}}), model)[1].caveats
+
+    assert [caveat.kind for caveat in caveats("frames")] == ["guess"]
+    assert not caveats("batch")
+
+
+def test_an_input_whose_default_held_the_old_size_still_has_its_say():
+    model = parse(f"g (float[1,4] x, int64[2] s) => (float[1,4] y) <{ints(s=[1, 4])}> {{ y = Reshape (x, s) }}")
+    onnxmill.free_axes(model, axes=BATCH)
+    assert run_model(model, {"x": floats(1, 4), "s": np.array([2, 2])})[0].shape == (2, 2)
+    assert run_model(model, {"x": floats(3, 4)})[0].shape == (3, 4)
+    assert shape_of(model, "y") == [None, None]

@@ -65,6 +65,61 @@
   shared: skip
   replace: Gemm(a, b, c)
 
+# The new bias takes in Gemm's beta. A bias that has a row for each of the product's rows keeps them.
+- name: batch-norm-into-gemm
+  match: >
+    *BatchNormalization(Gemm(x, w, b | None, transB=flipped, beta=k, **attrs), gamma, beta, mean, variance,
+                        epsilon=e, momentum=_)
+  let:
+    scale: value(gamma) / sqrt(value(variance) + e)
+    weights: &scaled_columns const(value(w) * reshape(scale, [-1, 1] if flipped else [-1]), like=w)
+    bias: const(((k * value(b) if b else 0) - value(mean)) * scale + value(beta), like=w)
+  where: *foldable_batch_norm
+  opsets: {min: 7}
+  shared: skip
+  replace: "[Gemm(x, weights, bias, transB=flipped, **attrs)]"
+
+- name: batch-norm-into-matmul
+  match: "*BatchNormalization(MatMul(x, w), gamma, beta, mean, variance, epsilon=e, momentum=_)"
+  let:
+    scale: value(gamma) / sqrt(value(variance) + e)
+  where: >
+    rank(x) == 2 and rank(w) == 2 and all(is_const(c) for c in [w, gamma, beta, mean, variance]) and rank(gamma) == 1
+    and (uses(w) == 1 or size(w) <= 65536)
+  opsets: {min: 7}
+  shared: skip
+  replace: "[Gemm(x, const(value(w) * scale, like=w), const(value(beta) - value(mean) * scale, like=w))]"
+
+- name: mul-into-gemm
+  match: >
+    Mul(Gemm(x, w, b | None, transB=flipped, **attrs), c) | Div(Gemm(x, w, b | None, transB=flipped, **attrs), d)
+  let:
+    operand: c if c else d
+    per_column: &per_column >
+      is_float(w) and is_const(operand) and rank(operand) <= 2
+      and (size(operand) == 1 or shape(operand)[-1] == size(operand) == shape(w)[0 if flipped else 1])
+    scale: reshape(value(c), [-1]) if c else 1 / reshape(value(d), [-1])
+    weights: *scaled_columns
+  where: >
+    per_column and is_const(w) and (not b or is_const(b)) and (uses(w) == 1 or size(w) <= 65536)
+    and abs(scale) <= 3e38
+  opsets: {min: 7}
+  shared: skip
+  replace: Gemm(x, weights, const(value(b) * scale, like=w) if b else None, transB=flipped, **attrs)
+
+- name: add-into-gemm
+  match: >
+    Add(Gemm(x, w, b | None, transB=flipped, beta=k, **attrs), c)
+    | Sub(Gemm(x, w, b | None, transB=flipped, beta=k, **attrs), d)
+  let:
+    operand: c if c else d
+    per_column: *per_column
+    term: reshape(value(c), [-1]) if c else -1 * reshape(value(d), [-1])
+  where: per_column and (not b or is_const(b))
+  opsets: {min: 7}
+  shared: skip
+  replace: Gemm(x, w, const(term + (k * value(b) if b else 0), like=w), transB=flipped, **attrs)
+
 # Normalizations. These operators compute in float32, so float64 is left as it is spelled.
 # The core is fused first, with a scale of ones. The scale and the bias then join it.
 

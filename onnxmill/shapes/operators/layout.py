@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnxmill.shapes.context import InferenceContext, NotInferable, is_small, positive_axis, replaced, rule, static
-from onnxmill.shapes.expressions import Expr, Size, product, total
+from onnxmill.shapes.expressions import Expr, Size, product, symbol, total
 from onnxmill.shapes.values import AbstractValue, Elements, PartialShape, Shape, tensor
 
 
@@ -28,6 +28,7 @@ def reshape(ctx: InferenceContext) -> AbstractValue:
     zero_copies = not ctx.attribute("allowzero", 0)
     source = ctx.shape(0) if ctx.has_shape(0) else None
     shape: list[Size | None] = []
+    assumed: list[Size] = []
     for axis, entry in enumerate(target):
         if isinstance(entry, int):
             ctx.at_most(-1, entry)
@@ -35,13 +36,29 @@ def reshape(ctx: InferenceContext) -> AbstractValue:
             shape.append(None if source is None else source[axis])
         elif not isinstance(entry, int | Expr) or entry == -1 or not (-1 in target or ctx.known.at_most(0, entry)):
             shape.append(None)  # it is -1, or may be
+        elif not zero_copies or isinstance(entry, int):
+            shape.append(entry)
+        elif not ctx.engine.cautious and _is_zero_only_if_empty(ctx, entry):
+            shape.append(entry)
+            assumed.append(entry)
         else:
-            shape.append(_entry_or_copy(ctx, entry, source, axis) if zero_copies and ctx.engine.cautious else entry)
+            shape.append(_entry_or_copy(ctx, entry, source, axis))
     if source is not None and shape.count(None) <= 1:
-        assumed = [entry for entry in target if isinstance(entry, Expr) and zero_copies and not ctx.engine.cautious]
         nonzero = [s for s in shape if s is not None and (-1 in target or s in assumed or ctx.known.at_most(1, s))]
         shape = _conserve_elements(ctx, list(source), shape, nonzero)
     return moved(ctx, shape)
+
+
+def _is_zero_only_if_empty(ctx: InferenceContext, entry: Expr) -> bool:
+    """Say whether it takes an empty input to make the entry 0. `n - 1` and a NonZero's count are 0 on others too."""
+    known = ctx.known
+    is_plain = all(factor > 0 and all(atom.kind == "symbol" for atom in term) for term, factor in entry.terms.items())
+    if is_plain and known.is_resolved(entry):
+        return True
+    with known.supposing():
+        for name in sorted(entry.symbols & ctx.engine.input_axes.keys()):
+            known.learn_at_most(1, symbol(name))
+        return known.at_most(1, entry)
 
 
 def _entry_or_copy(ctx: InferenceContext, entry: Size, source: Shape | None, axis: int) -> Size:
@@ -130,7 +147,15 @@ def concatenated(ctx: InferenceContext, indices: Sequence[int]) -> PartialShape:
     # It does not hold an input that adds nothing to the other axes' sizes, either.
     columns = list(zip(*([shape for shape in shapes if shape[axis] != 0] or shapes), strict=True))
     length = total(columns[axis]) if len(ranked) == len(indices) else None
-    return [length if index == axis else ctx.same(*column) for index, column in enumerate(columns)]
+    return [length if index == axis else _beside(ctx, column) for index, column in enumerate(columns)]
+
+
+def _beside(ctx: InferenceContext, sizes: Sequence[Size]) -> Size:
+    """Return a Concat's size on an axis along which it does not join."""
+    size, known = ctx.same(*sizes), ctx.known
+    if ctx.engine.cautious and not all(known.equal(size, other) for other in sizes):
+        return known.fresh()  # onnxruntime takes it from whichever input is not empty
+    return size
 
 
 @rule("Concat")

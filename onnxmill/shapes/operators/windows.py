@@ -156,7 +156,7 @@ def _scaled(ctx: InferenceContext, size: Size, scale: Element) -> "Size | None":
     if isinstance(size, int) and isinstance(scale, float):
         exact, rounded = math.floor(size * Fraction(scale)), int(np.float32(size) * np.float32(scale))
         return exact if exact == rounded else None
-    if isinstance(scale, float) and (ratio := scalars.as_ratio(scale)) is not None:
+    if isinstance(scale, float) and (ratio := scalars.as_ratio(scale)) is not None and scalars.scales_exactly(ratio):
         return size * ratio.dividend // ratio.divisor
     return ctx.known.named(("Resize", size, scale))
 

@@ -50,13 +50,13 @@ class Extract(NamingStep[ExtractReport]):
         cut = plan(model, self, warnings)
         warnings += [f"No output needs the input {value.name!r}." for value in cut.unused_inputs]
         before = _outline(model.graph)
-        cut_and_declare(model, cut, self)
+        warnings += cut_and_declare(model, cut, self)
         report = ExtractReport(
             changed=_outline(model.graph) != before or bool(self.shapes or self.types),
             warnings=warnings,
             inputs=[value.name or "" for value in model.graph.inputs[: len(cut.inputs)]],
             outputs=[value.name or "" for value in model.graph.outputs],
-            nodes_kept=len(cut.nodes),
+            nodes_kept=len(model.graph),
         )
         domain = InputDomain(cut=[*(self.inputs or ()), *(self.outputs or ())], narrowed=list(self.shapes))
         return report, Claim(domain=domain, edits="declarations")

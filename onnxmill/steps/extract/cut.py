@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidCut, listing
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, is_overridable
+from onnxmill.graph.keeping import parameter_names
 from onnxmill.graph.lookup import values_by_name
 from onnxmill.graph.names import Names
 from onnxmill.graph.pruning import detach, remove_unused_functions
@@ -68,7 +69,14 @@ def plan_cut(nesting: Nesting, inputs: list[ir.Value] | None, outputs: list[ir.V
                 "Extract them in two jobs."
             )
     nodes = [node for scope in scopes for node in scope if node in needed_nodes]
-    sources = [value for scope in scopes for value in defined_values(scope) if value in reached]
+    made = [*reached, *(value for node in nodes for value in node.outputs)]
+    parameters = {name for value in made for name in parameter_names(value)}
+    sources = [
+        value
+        for scope in scopes
+        for value in defined_values(scope)
+        if value in reached or (value.name in parameters and value.is_initializer())
+    ]
     sources = [value for value in sources if value.producer() is None and value not in (inputs or [])]
     unfed = [value for value in sources if not value.is_initializer()]
     if inputs is not None and unfed:

@@ -10,8 +10,9 @@ import onnx_ir as ir
 from onnxmill.core.errors import InvalidCut, InvalidPipeline, ShapeConflict, suggest
 from onnxmill.graph.dtypes import DTYPES_BY_NAME, dtype_name
 from onnxmill.graph.lookup import report_missing, values_by_name
-from onnxmill.graph.walk import defined_values, graphs_within
+from onnxmill.graph.walk import defined_values, graphs_within, subgraphs
 from onnxmill.shapes.analysis import Analysis, analyze
+from onnxmill.simplifier.branches import inline_beside_dead_branches
 from onnxmill.steps.extract.cut import Cut, Nesting, carry_out, plan_cut
 
 if TYPE_CHECKING:
@@ -52,10 +53,13 @@ def _known(
     return [name for name in names if name in index]
 
 
-def cut_and_declare(model: ir.Model, cut: Cut, options: Extract) -> None:
+def cut_and_declare(model: ir.Model, cut: Cut, options: Extract) -> list[str]:
+    """Returns any warnings."""
     requested = options.shapes.keys() | options.types.keys()
     old_interface = {*model.graph.inputs, *model.graph.outputs}
-    facts = analyze(model)
+    # What a node outside the part needs in order to run will bind nobody.
+    inner = [node for kept in cut.nodes for body in subgraphs(kept) for graph in graphs_within(body) for node in graph]
+    facts = analyze(model, proving={*cut.nodes, *inner})
     signatures = {
         value: signature(value, facts, options)
         for value in (*cut.inputs, *cut.outputs)
@@ -71,6 +75,7 @@ def cut_and_declare(model: ir.Model, cut: Cut, options: Extract) -> None:
     carry_out(model, cut)
     if infer_again:
         _annotate_again(model, options)
+    return inline_beside_dead_branches(model) if facts.clashing or infer_again else []
 
 
 def _annotate_again(model: ir.Model, options: Extract) -> None:

@@ -1,4 +1,4 @@
-"""Makes dynamic axes static, and with them every declared size that follows. It changes annotations only."""
+"""Makes dynamic axes static, and with them every declared size that follows."""
 
 from __future__ import annotations
 
@@ -39,23 +39,29 @@ class FixAxes(NamingStep[FixAxesReport]):
 
     def apply(self, model: ir.Model, context: StepContext) -> tuple[FixAxesReport, Claim]:
         from onnxmill.shapes.analysis import analyze
-        from onnxmill.steps.fix_axes.fixing import requested_sizes, settle, write_sizes
+        from onnxmill.shapes.staleness import correct_stale_shapes
+        from onnxmill.steps.fix_axes.fixing import can_take, requested_sizes, settle, write_sizes
 
-        before = analyze(model)
+        before = analyze(model, trust_annotations="custom")
         warnings: list[str] = []
         wishes = requested_sizes(model, before, self, warnings)
         sizes, facts = settle(model, before, wishes)
         fixed: dict[str, dict[int, int]] = {}
         for name, size in sizes.items():
-            for place in before.input_axes[name]:
+            for place in (place for place in before.input_axes[name] if can_take(model, place, size)):
                 fixed.setdefault(place.value.name or "", {})[place.position] = size
         warnings += [
             f"{name!r} follows from the others, and is now {sizes[name]}." for name in sizes if name not in wishes
         ]
-        report = FixAxesReport(
-            changed=bool(wishes) and write_sizes(model, facts, sizes), warnings=warnings, fixed=fixed
-        )
-        return report, Claim(domain=InputDomain(fixed=fixed), edits="declarations")
+        changed, inlined = bool(wishes) and write_sizes(model, facts, sizes, warnings), []
+        if changed:
+            warnings += correct_stale_shapes(facts)
+        if changed and facts.clashing:
+            from onnxmill.simplifier.branches import inline_beside_dead_branches
+
+            inlined = inline_beside_dead_branches(model)
+        report = FixAxesReport(changed=changed, warnings=warnings + inlined, fixed=fixed)
+        return report, Claim(domain=InputDomain(fixed=fixed), edits="nodes" if inlined else "declarations")
 
     def check(self, model: ir.Model, report: FixAxesReport) -> None:
         from onnxmill.axes.annotations import declared

@@ -1,6 +1,5 @@
 """Works out all that follows from giving some input axes a size, and writes it."""
 
-import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -19,11 +18,12 @@ from onnxmill.axes.annotations import (
 )
 from onnxmill.axes.selection import Selector
 from onnxmill.core.errors import InvalidPipeline, ShapeConflict, listing
+from onnxmill.graph.constants import is_overridable
 from onnxmill.graph.lookup import report_missing, values_by_name
 from onnxmill.graph.walk import describe_node, required_inputs
 from onnxmill.shapes.analysis import Analysis, analyze
-from onnxmill.shapes.declared import Axis
-from onnxmill.shapes.sizes import Expr, evaluate, format_size, parse_size, substitute, symbol, symbols_of
+from onnxmill.shapes.declared import Axis, default_size
+from onnxmill.shapes.sizes import Expr, evaluate, format_size, parse_size, symbol, symbols_of
 
 if TYPE_CHECKING:
     from onnxmill.steps.fix_axes import FixAxes
@@ -40,7 +40,7 @@ def settle(model: ir.Model, before: Analysis, wishes: Mapping[str, int]) -> tupl
         if isinstance(size := derived(before, axis), Expr) and size.name in before.input_axes:
             sizes.setdefault(size.name or "", wishes[name])
     while True:
-        facts = analyze(model, sizes=sizes)
+        facts = analyze(model, sizes=sizes, trust_annotations="custom")
         _check_consistent(before, facts, sizes)
         if not (implied := _implied_sizes(facts, sizes)):
             break
@@ -91,22 +91,35 @@ def _check_follows(facts: Analysis, name: str, axis: Axis, wish: int) -> None:
         )
 
 
-def write_sizes(model: ir.Model, facts: Analysis, sizes: Mapping[str, int]) -> bool:
-    """Returns whether any annotation changed."""
+def can_take(model: ir.Model, axis: Axis, size: int) -> bool:
+    """Runtimes refuse an input whose default does not fit its declared shape."""
+    return not is_overridable(axis.value, model) or default_size(axis) == size
+
+
+def write_sizes(model: ir.Model, facts: Analysis, sizes: Mapping[str, int], warnings: list[str]) -> bool:
+    """Returns whether any annotation changed. A name is only the author's word, so only what is derived is written."""
     symbols = input_symbols(facts)
     open_axes = facts.input_axes.keys() - sizes.keys()
 
     def new_size(axis: Axis) -> Declared:
         old = declared(axis)
         if axis in symbols:
-            return sizes.get(symbols[axis], old)
+            size = sizes.get(symbols[axis])
+            if size is None or can_take(model, axis, size):
+                return old if size is None else size
+            warnings.append(f"The {axis} stays dynamic, since its default has the size {default_size(axis)} there.")
+            return old
         if isinstance(known := derived(facts, axis), int):
             return known
-        with contextlib.suppress(ZeroDivisionError):
-            size = None if old is None else parse_size(old, facts.input_axes)
-            if size is None or symbols_of(size).isdisjoint(sizes):
-                return old
-            return format_size(substitute(size, sizes), open_axes)
+        if old is None or symbols_of(parse_size(old, facts.input_axes)).isdisjoint(sizes):
+            return old
+        if known is not None and facts.is_resolved(known):
+            return format_size(known, open_axes)
+        if axis.value in model.graph.outputs:
+            warnings.append(
+                f"The {axis} was declared {old!r}, and stays dynamic: it depends on the data, or on an operator "
+                "that has no shape rule."
+            )
         return None
 
     for value in model.graph.outputs:
@@ -132,6 +145,8 @@ def requested_sizes(model: ir.Model, facts: Analysis, options: "FixAxes", warnin
             raise InvalidPipeline(f"{axis.value.name!r} is not an input. Fix the axes of the inputs that decide it.")
         if isinstance(old, int) and old != size:
             raise ShapeConflict(f"The {axis} is already static ({old}). To make it {size}, use free_axes first.")
+        if not can_take(model, axis, size):
+            raise ShapeConflict(f"The {axis} cannot be {size}: the input's default has {default_size(axis)} there.")
         if isinstance(old, str) and wishes.setdefault(old, size) != size:
             raise ShapeConflict(f"The {axis} is {old!r}, which is given two sizes: {wishes[old]} and {size}.")
     return wishes

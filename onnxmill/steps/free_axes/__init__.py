@@ -9,6 +9,7 @@ from pydantic import Field
 
 from onnxmill.core.claims import Claim, InputDomain
 from onnxmill.core.errors import VerificationFailed, listing
+from onnxmill.core.evidence import Caveat
 from onnxmill.core.options import Integer, Missing, Name
 from onnxmill.core.phrases import MOST_NAMES
 from onnxmill.core.report import StepReport
@@ -24,6 +25,8 @@ class FreeAxesReport(StepReport):
     """The old sizes, by input and axis."""
     repaired: list[str]
     """The nodes whose constants held an old size."""
+    guesses: list[str] = []
+    """What nodes were taken to mean, where the old size fits another meaning too and no trial can tell."""
 
 
 class FreeAxes(NamingStep[FreeAxesReport]):
@@ -36,8 +39,9 @@ class FreeAxes(NamingStep[FreeAxesReport]):
     def apply(self, model: ir.Model, context: StepContext) -> tuple[FreeAxesReport, Claim]:
         from onnxmill.axes.annotations import declared, declared_rank
         from onnxmill.axes.selection import Selector
-        from onnxmill.graph.walk import required_inputs
-        from onnxmill.steps.free_axes.freeing import free_static, rename_dynamic
+        from onnxmill.graph.walk import describe_node, required_inputs
+        from onnxmill.steps.free_axes.freeing import free_static, pinned_axes, rename_dynamic
+        from onnxmill.steps.free_axes.guesses import untested_guesses
 
         inputs = required_inputs(model.graph)
         warnings: list[str] = []
@@ -46,7 +50,10 @@ class FreeAxes(NamingStep[FreeAxesReport]):
         )
         names = selector.select(self.axes, self.missing, warnings)
         static = {axis: size for axis in names if isinstance(size := declared(axis), int)}
-        repaired = free_static(model, static, names) if static else []
+        for axis, (name, size) in pinned_axes(model, names).items() if len(static) < len(names) else ():
+            names[axis], static[axis] = name, size
+        freeing = free_static(model, static, names) if static else None
+        repaired = list(map(describe_node, freeing.repaired)) if freeing else []
         # So that one pipeline serves a zoo, an axis that is dynamic already just takes the name.
         dynamic = {axis: name for axis, name in names.items() if declared(axis) != name}
         if dynamic:
@@ -54,8 +61,12 @@ class FreeAxes(NamingStep[FreeAxesReport]):
         freed: dict[str, dict[int, int]] = {}
         for axis, size in static.items():
             freed.setdefault(axis.value.name or "", {})[axis.position] = size
-        report = FreeAxesReport(changed=bool(static or dynamic), warnings=warnings, freed=freed, repaired=repaired)
-        return report, Claim(domain=InputDomain(freed=freed), edits="declarations")
+        guesses = untested_guesses(model, freeing.guesses, static) if freeing else []
+        report = FreeAxesReport(
+            changed=bool(static or dynamic), warnings=warnings, freed=freed, repaired=repaired, guesses=guesses
+        )
+        caveats = [Caveat(kind="guess", message=guess) for guess in guesses]
+        return report, Claim(domain=InputDomain(freed=freed), caveats=caveats, edits="declarations")
 
     def check(self, model: ir.Model, report: FreeAxesReport) -> None:
         from onnxmill.axes.annotations import declared

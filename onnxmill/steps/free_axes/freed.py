@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from fractions import Fraction
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -17,6 +18,14 @@ class Unrepairable(Exception):
     """Its message says why a node cannot take the free size."""
 
 
+class Guess(NamedTuple):
+    """What a node was taken to mean, where the old size fits another meaning too."""
+
+    node: ir.Node
+    axes: frozenset[str]
+    meaning: str
+
+
 class FreedSizes:
     def __init__(self, facts: Analysis, old_sizes: Mapping[str, int]) -> None:
         self.facts = facts
@@ -26,6 +35,10 @@ class FreedSizes:
         """For a size, an axis in the main graph that is a multiple of it, and which multiple."""
         self.products: dict[Size, list[Size]] = {}
         """The factors, outermost first, of sizes that a repaired Reshape multiplied together."""
+        self.guesses: dict[Guess, None] = {}
+
+    def guess(self, node: ir.Node, size: Size, meaning: str) -> None:
+        self.guesses[Guess(node, symbols_of(size).intersection(self._old_sizes), meaning)] = None
 
     def moves(self, size: Size) -> bool:
         return not symbols_of(size).isdisjoint(self._old_sizes)

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from onnxmill.axes.annotations import Declared, declare, declared, derived, redeclare
+from onnxmill.axes.annotations import Declared, declare, declared, derived, input_symbols, redeclare
 from onnxmill.axes.renaming import Renaming
 from onnxmill.core.errors import ShapeConflict, listing
+from onnxmill.graph.constants import is_overridable
 from onnxmill.graph.editor import Editor
 from onnxmill.graph.origin import Origin, mark
 from onnxmill.graph.pruning import remove_unused
-from onnxmill.graph.walk import describe_node, read_values
+from onnxmill.graph.walk import defined_values, describe_node, graphs_within, read_values
 from onnxmill.shapes.analysis import Analysis, analyze
 from onnxmill.shapes.declared import Axis
-from onnxmill.shapes.sizes import Expr, format_size
-from onnxmill.steps.free_axes.freed import FreedSizes, Unrepairable
-from onnxmill.steps.free_axes.repairs import REPAIRS, Repair
+from onnxmill.shapes.sizes import Expr, format_size, symbol
+from onnxmill.steps.free_axes.freed import FreedSizes, Guess, Unrepairable
+from onnxmill.steps.free_axes.repairs import REPAIRS, SIZE_OPERANDS, Repair
 
 
 class Freeing:
@@ -35,8 +36,30 @@ class Freeing:
         except ShapeConflict:
             self._undo()
             raise
+        if self._honour_inputs():
+            facts = analyze(self._model, trust_annotations=False)
         remove_unused(value for _, _, value in self._replaced if value is not None)
         self._annotate(facts)
+
+    @property
+    def guesses(self) -> list[Guess]:
+        return [] if self._freed is None else list(self._freed.guesses)
+
+    def _honour_inputs(self) -> bool:
+        """Where the old size was an input's default, the repair stands in for that default alone. Say if any does."""
+        honoured = False
+        self._editor.on_new_node = lambda node: None
+        for node, index, old in self._replaced:
+            if old is None or old.const_value is None or not is_overridable(old, self._model):
+                continue
+            if (node.op_type, index) in SIZE_OPERANDS:
+                build = self._editor.at(node, Origin(f"repair of {node.op_type}"))
+                equal = build.op("Equal", old, build.constant(old.const_value.numpy()))
+                all_equal = build.op("ReduceMin", build.op("Cast", equal, to=ir.DataType.FLOAT.value))
+                is_default = build.op("Cast", all_equal, to=ir.DataType.BOOL.value)
+                node.replace_input_with(index, build.op("Where", is_default, node.inputs[index], old))
+                honoured = True
+        return honoured
 
     def _repair(self, facts: Analysis, node: ir.Node) -> None:
         if self._freed is None:
@@ -94,10 +117,24 @@ class Freeing:
                 return declared(axis)
             return format_size(size, facts.input_axes) if size is not None and facts.is_resolved(size) else None
 
+        for value in affected.union(*map(defined_values, list(graphs_within(graph))[1:])):
+            if value.shape is not None and facts.rank(value) not in (None, len(value.shape)):
+                value.shape = ir.Shape([None] * (facts.rank(value) or 0))
         redeclare(self._model, new_size)
 
 
-def free_static(model: ir.Model, static: Mapping[Axis, int], names: Mapping[Axis, str]) -> list[str]:
+def pinned_axes(model: ir.Model, names: Mapping[Axis, str]) -> dict[Axis, tuple[str, int]]:
+    """Find the axes that are dynamic in name only, since the graph takes just one size, with their new name and it."""
+    facts = analyze(model, trust_annotations=False)
+    symbols, pinned = input_symbols(facts), {}
+    for axis, name in names.items():
+        if axis in symbols and isinstance(size := facts.resolve(symbol(symbols[axis])), int) and size > 0:
+            places = [place for place in facts.input_axes[symbols[axis]] if not place.value.is_initializer()]
+            pinned |= {place: (names.get(place, name), size) for place in places}
+    return pinned
+
+
+def free_static(model: ir.Model, static: Mapping[Axis, int], names: Mapping[Axis, str]) -> Freeing:
     old_sizes: dict[str, int] = {}
     for axis, size in static.items():
         if old_sizes.setdefault(names[axis], size) != size:
@@ -105,16 +142,17 @@ def free_static(model: ir.Model, static: Mapping[Axis, int], names: Mapping[Axis
                 f"{names[axis]!r} is given to axes of sizes {old_sizes[names[axis]]} and {size} (the {axis}), which "
                 "cannot be one size. Give them different names."
             )
+    before = {axis: declared(axis) for axis in static}
     for axis in static:
         declare(axis, names[axis])
     freeing = Freeing(model, old_sizes)
     try:
         freeing.run()
     except ShapeConflict:
-        for axis, size in static.items():
-            declare(axis, size)
+        for axis, old in before.items():
+            declare(axis, old)
         raise
-    return list(map(describe_node, freeing.repaired))
+    return freeing
 
 
 def rename_dynamic(model: ir.Model, names: Mapping[Axis, str]) -> None:

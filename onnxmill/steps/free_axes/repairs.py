@@ -11,6 +11,9 @@ from onnxmill.shapes.sizes import Size
 from onnxmill.steps.free_axes.freed import FreedSizes, Unrepairable
 from onnxmill.steps.free_axes.reshape_repair import freed_target
 
+SIZE_OPERANDS = {("Expand", 1), ("Reshape", 1), ("Resize", 3), ("Slice", 2)}
+"""The operands whose contents a repair rewrites."""
+
 _TO_THE_END = 2**63 - 1
 
 
@@ -30,7 +33,7 @@ class Repair:
             return
         copies = not self._node.attributes.get_int("allowzero", 0)
         target = [source[k] if size == 0 and copies and k < len(source) else size for k, size in enumerate(written)]
-        new = freed_target(self._freed, source, target)
+        new = freed_target(self._freed, self._node, source, target)
         if all(size == old for size, old in zip(new, target, strict=True) if old != -1):
             return
         new = [
@@ -61,6 +64,9 @@ class Repair:
             old, size = self._freed.old(free), written[k]
             if self._freed.moves(free) and isinstance(old, int) and isinstance(size, int) and old and size % old == 0:
                 new[k] = free * (size // old)
+            if self._freed.moves(free) and isinstance(size, int):
+                meaning = f"stays {size}" if new[k] == size else f"is {new[k]}, and not always {size}"
+                self._freed.guess(self._node, free, f"the size of axis {axes[k]} {meaning}")
         self._set_sizes(3, new, written)
 
     def slice(self) -> None:
@@ -70,8 +76,24 @@ class Repair:
         if ends is None or axes is None or not source:
             return
         sliced = [source[axis] if isinstance(axis, int) else 0 for axis in axes]
-        pairs = zip(ends, sliced, strict=True)
-        self._set_sizes(2, [_TO_THE_END if self._freed.held_old_size(end, free) else end for end, free in pairs], ends)
+        new = list(ends)
+        for k, (end, free) in enumerate(zip(ends, sliced, strict=True)):
+            if self._freed.held_old_size(end, free):
+                new[k] = _TO_THE_END
+                self._freed.guess(self._node, free, f"it runs to the end of {free}, and not to {end}")
+        self._set_sizes(2, new, ends)
+
+    def gather(self) -> None:
+        source, indices, axis = self._shape(0), self._sizes(1), self._node.attributes.get_int("axis", 0)
+        if not -len(source) <= axis < len(source) or not indices or len(indices) > 1 or indices == [0]:
+            return
+        if self._freed.held_old_size(indices[0] + 1, free := source[axis]):
+            self._freed.guess(self._node, free, f"it reads position {indices[0]}, and not the last of {free}")
+
+    def pool(self) -> None:
+        for window, free in zip(self._node.attributes.get_ints("kernel_shape", ()), self._shape(0)[2:], strict=False):
+            if window > 1 and self._freed.held_old_size(window, free):
+                self._freed.guess(self._node, free, f"its window is {window}, and not the whole of {free}")
 
     def squeeze(self) -> None:
         squeezes_all = self._input(1) is None and "axes" not in self._node.attributes
@@ -191,12 +213,14 @@ _BROADCASTING = (
 REPAIRS: dict[str, Callable[[Repair], None]] = {
     "Concat": Repair.concat,
     "Expand": Repair.expand,
+    "Gather": Repair.gather,
     "GatherElements": Repair.gather_elements,
     "MatMul": Repair.matmul,
     "Reshape": Repair.reshape,
     "Resize": Repair.resize,
     "Slice": Repair.slice,
     "Squeeze": Repair.squeeze,
+    **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), Repair.pool),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), Repair.recurrent),
     **dict.fromkeys(_BROADCASTING.split(), Repair.broadcast),
 }

@@ -8,8 +8,9 @@ from onnxmill.files.serde import holds_map
 from onnxmill.graph.walk import all_graphs, defined_values
 from onnxmill.shapes.analysis import Analysis
 from onnxmill.shapes.declared import SymbolNamer, declared_shape, declared_size, is_generated, names_in
-from onnxmill.shapes.expressions import Expr, Size, is_plain_name, operands_of, symbols_of
-from onnxmill.shapes.sizes import format_size, parse_size
+from onnxmill.shapes.expressions import Expr, Size, is_plain_name
+from onnxmill.shapes.sizes import parse_size
+from onnxmill.shapes.staleness import is_stale
 from onnxmill.steps.infer_shapes import Policy
 
 
@@ -106,17 +107,7 @@ class Annotator:
     def _is_stale(self, value: ir.Value, declared: int | str | None, derived: "Size | None") -> bool:
         if declared is None or derived is None:
             return False
-        facts, size = self._facts, self._parse(declared)
-        if size == derived or not facts.is_resolved(size) or facts.equal(size, derived):
-            return False
-        if facts.differ(size, derived):
-            return True
-        if not facts.is_resolved(derived) or size == self._parse(format_size(derived, facts.input_axes)):
-            return False
-        # The author may know of a tie between input axes that the graph does not force: `total` is `past + seq`.
-        own, other = symbols_of(size), symbols_of(derived)
-        mixed_up = isinstance(derived, Expr) and derived.name is not None and value not in self._outputs
-        return mixed_up or not ((own - other and other - own) or size in operands_of(derived, "broadcast"))
+        return is_stale(self._facts, self._parse(declared), derived, on_output=value in self._outputs)
 
     def _keeps(self, value: ir.Value, declared: int | str | None) -> bool:
         """Say whether a declared size that is not stale stays."""

@@ -1,0 +1,35 @@
+"""Puts into words the guesses that verification cannot test."""
+
+from collections.abc import Iterable, Mapping
+
+import onnx_ir as ir
+
+from onnxmill.axes.annotations import declared
+from onnxmill.graph.walk import describe_node, required_inputs
+from onnxmill.shapes.declared import Axis, declared_shape
+from onnxmill.steps.free_axes.freed import Guess
+from onnxmill.verify.freed import is_tested_as_batch
+
+MOST_GUESSES = 20
+
+
+def untested_guesses(model: ir.Model, guesses: Iterable[Guess], old_sizes: Mapping[Axis, int]) -> list[str]:
+    """A batch has a right answer at every size: what each row gives alone. No other axis has one."""
+    tested = {name for axis, old in old_sizes.items() if _is_tested(model, name := str(declared(axis)), old)}
+    sentences = [
+        f"At the {describe_node(guess.node)}, free_axes guessed that {guess.meaning}, which no trial can test."
+        for guess in guesses
+        if not guess.axes <= tested
+    ]
+    if len(sentences) > MOST_GUESSES:
+        sentences[MOST_GUESSES:] = [f"free_axes made {len(sentences) - MOST_GUESSES:,} more guesses like these."]
+    return sentences
+
+
+def _is_tested(model: ir.Model, name: str, old: int) -> bool:
+    places = {
+        value.name or "": positions
+        for value in required_inputs(model.graph)
+        if (positions := [position for position, size in enumerate(declared_shape(value) or ()) if size == name])
+    }
+    return is_tested_as_batch(name, old, places)
