@@ -19,7 +19,7 @@ def held(values: Iterable[ir.Value]) -> Iterator[None]:
     """Make each value an output of its graph for a while. Every edit keeps an output's name and contents."""
     added: Counter[ir.Graph] = Counter()
     for value in values:
-        if isinstance(graph := value.graph, ir.Graph) and not value.is_graph_output():
+        if isinstance(graph := value.graph, ir.Graph):
             graph.outputs.append(value)
             added[graph] += 1
     for graph, count in added.items():

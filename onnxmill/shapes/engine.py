@@ -205,7 +205,7 @@ class Engine:
         if not outputs or node.op_type not in _RUN_THEIR_BODIES:
             self._visit_blindly(ctx)
         if schema is not None:
-            if outputs and self._bodies_entered and standard.may_refuse(node):
+            if outputs and self._bodies_entered and node not in self.constraints.clashing and standard.may_refuse(node):
                 # A runtime refuses the whole model for a node that onnx refuses, though it may never be reached.
                 standard.infer_with_onnx(ctx, schema)
             return self._completed(ctx, schema, outputs)

@@ -102,6 +102,7 @@ class Simplify(NamingStep[SimplifyReport]):
 
     def _kept(self, model: ir.Model, warnings: list[str]) -> list[ir.Value]:
         from onnxmill.graph.lookup import report_missing, values_by_name
+        from onnxmill.graph.walk import all_nodes, graphs_within, subgraphs
 
         index, kept = values_by_name(model.graph) if self.keep else {}, []
         for pattern in self.keep:
@@ -109,6 +110,10 @@ class Simplify(NamingStep[SimplifyReport]):
             if not names:
                 report_missing("tensor", pattern, index, self.missing, warnings)
             kept += [value for name in names for value in index[name]]
+        scopes = {value.graph for value in kept} - {model.graph}
+        for node in all_nodes(model) if scopes else ():  # a branch or a loop that holds one is not dead
+            if any(not scopes.isdisjoint(graphs_within(body)) for body in subgraphs(node)):
+                kept += node.outputs[:1]
         return kept
 
     def check(self, model: ir.Model, report: SimplifyReport) -> None:

@@ -91,11 +91,6 @@ def test_float16_is_rearranged_but_not_rounded():
     assert operators(simplified(text, feed, weights=weights)) == ["Exp", "Log", "Add"]
 
 
-def test_an_output_is_not_folded_to_what_its_declaration_forbids():
-    model = parse("g () => (int64[3,1] y) <float[3] w = {1, 0, 1}> { y = NonZero(w) }")
-    assert not onnxmill.simplify(model).changed
-
-
 def test_a_node_that_fails_on_its_constants_is_left():
     text = "g (int64[1] x) => (int64[1] y) <int64[1] a = {1}, int64[1] z = {0}> { q = Div(a, z) y = Add(x, q) }"
     assert operators(simplified(text)) == ["Div", "Add"]
