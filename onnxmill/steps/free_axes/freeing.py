@@ -126,7 +126,8 @@ class Freeing:
 def pinned_axes(model: ir.Model, names: Mapping[Axis, str]) -> dict[Axis, tuple[str, int]]:
     """Find the axes that are dynamic in name only, since the graph takes just one size, with their new name and it."""
     facts = analyze(model, trust_annotations=False)
-    symbols, pinned = input_symbols(facts), {}
+    symbols = input_symbols(facts)
+    pinned: dict[Axis, tuple[str, int]] = {}
     for axis, name in names.items():
         if axis in symbols and isinstance(size := facts.resolve(symbol(symbols[axis])), int) and size > 0:
             places = [place for place in facts.input_axes[symbols[axis]] if not place.value.is_initializer()]
