@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from onnxmill.runtimes.isolation import IsolatedModel, RunFailed
+from onnxmill.verify.half_precision import half_types_in, round_each_value
 from onnxmill.verify.randomness import draws_random
 from onnxmill.verify.snapshot import Snapshot
 
@@ -25,7 +26,8 @@ _WIDE = " (as float)"
 class Session:
     """A model that is loaded in a child process. Every run of it draws the same random numbers.
 
-    With `default_options`, onnxruntime optimizes the model and reuses buffers, as it does for users.
+    Each float16 and bfloat16 value is rounded as it would be on hardware that has the type. With `default_options`,
+    onnxruntime instead does all that it does for users: it optimizes the model, and reuses buffers.
     """
 
     def __init__(self, model: Snapshot, *, default_options: bool = False) -> None:
@@ -35,7 +37,16 @@ class Session:
             value.name: value.type for value in model.proto.graph.input if _narrow_dtype(value.type) is not None
         }
         self._narrow_outputs: dict[str, np.dtype[Any]] = {}
-        self._loaded = self._load()
+        self._halves = set() if default_options else half_types_in(model.proto)
+        self.emulates_bfloat16 = False
+        """Whether onnxruntime lacks kernels for the model's bfloat16, so that float32 ones stand in."""
+        try:
+            self._loaded = self._load()
+        except RunFailed as error:
+            if not (error.unsupported and onnx.TensorProto.BFLOAT16 in self._halves):
+                raise
+            self.emulates_bfloat16 = True
+            self._loaded = self._load()
         inputs, outputs = self._loaded.description
         self.inputs: list[str] = [name.removesuffix(_WIDE) for name in inputs]
         self.types: dict[str, onnx.TypeProto] = {name: _parse_type(text) for name, text in outputs.items()}
@@ -64,13 +75,17 @@ class Session:
         return outputs | {name: outputs[name].astype(dtype) for name, dtype in self._narrow_outputs.items()}
 
     def _load(self) -> IsolatedModel:
-        return IsolatedModel(partial(_arguments, self._widened(), self._model.folder, self._default_options))
+        proto = self._model.proto
+        is_rounded = onnx.TensorProto.FLOAT16 in self._halves or self.emulates_bfloat16
+        if is_rounded or self._narrow_inputs or self._narrow_outputs:
+            proto = self._model.copy().proto
+            if is_rounded:
+                round_each_value(proto, emulate_bfloat16=self.emulates_bfloat16)
+            self._widen(proto)
+        return IsolatedModel(partial(_arguments, proto, self._model.folder, self._default_options))
 
-    def _widened(self) -> onnx.ModelProto:
+    def _widen(self, proto: onnx.ModelProto) -> None:
         """Pass bfloat16, 8-bit floats and 4-bit types in and out as float32: onnxruntime has no arrays for them."""
-        if not (self._narrow_inputs or self._narrow_outputs):
-            return self._model.proto
-        proto = self._model.copy().proto
         graph, stored = proto.graph, {tensor.name for tensor in proto.graph.initializer}
         for value in graph.input:
             if value.name in self._narrow_inputs and value.name not in stored:
@@ -83,7 +98,6 @@ class Session:
                 wide = f"{value.name} (widened)"
                 graph.node.append(onnx.helper.make_node("Cast", [value.name], [wide], to=onnx.TensorProto.FLOAT))
                 value.CopyFrom(onnx.ValueInfoProto(name=wide))
-        return proto
 
 
 def _arguments(model: onnx.ModelProto, folder: Path, default_options: bool) -> dict[str, Any]:
