@@ -146,6 +146,7 @@ from onnxmill.verify import history, verifier
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 path = pathlib.Path({str(jobs.file(model))!r})
 no_steps = history.History(onnxmill.load(path), options.VerifyOptions())
+no_steps.finish()
 found = verifier.verify(path, path, options.VerifyOptions(), no_steps)
 assert (found.level, found.short_of_memory) == ("structure", True), found
 """
