@@ -1,8 +1,7 @@
 """Runs the source, to learn what the result must do."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,13 +19,24 @@ from onnxmill.verify.snapshot import Snapshot
 @dataclass
 class Baseline:
     scope: Scope
-    layout: Layout
+    search: Search
+    """It loads the source again for any further trial."""
     trials: list[Trial]
     """Their outputs include the values at the cut of an extracted part."""
-    is_informative: bool
-    warnings: list[str]
-    at_other_scales: Callable[[], Iterator[Trial]]
-    """Loads the source again, for further trials."""
+    unload: Callable[[], object]
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def layout(self) -> Layout:
+        return self.search.layout
+
+
+def search_without_running(
+    source: Snapshot, result: Scope, segment: Segment, given: UserInputs
+) -> tuple[Scope, Search]:
+    """For a source that cannot be run, which still says much about its inputs."""
+    scope = upstream(source, result) if segment.is_cut else Scope.main(source)
+    return scope, Search(scope, _layout(scope, result, segment), given, lambda feed: {})
 
 
 def run_source(source: Snapshot, result: Scope, segment: Segment, given: UserInputs) -> Baseline:
@@ -49,8 +59,7 @@ def run_source(source: Snapshot, result: Scope, segment: Segment, given: UserInp
 
 
 def _search(scope: Scope, result: Scope, segment: Segment, given: UserInputs) -> Baseline:
-    later = {name: result.declared[name] for name in result.inputs}
-    layout = Layout.of({name: scope.declared[name] for name in scope.inputs}, segment, later)
+    layout = _layout(scope, result, segment)
     cut = [name for name in result.inputs if name not in scope.inputs]
     computed = [name for name in dict.fromkeys(scope.outputs + cut) if name not in scope.inputs]
     session = _load(scope, layout, computed) if computed else None
@@ -64,14 +73,16 @@ def _search(scope: Scope, result: Scope, segment: Segment, given: UserInputs) ->
                 )
         return outputs
 
-    def at_other_scales() -> Iterator[Trial]:
-        with closing(session) if session else nullcontext():
-            yield from search.at_other_scales(trials)
+    search, unload = Search(scope, layout, given, run), session.close if session else lambda: None
+    try:
+        return Baseline(scope, search, search.trials(), unload)
+    finally:
+        unload()
 
-    search = Search(scope, layout, given, run)
-    with closing(session) if session else nullcontext():
-        trials = search.trials()
-    return Baseline(scope, layout, trials, search.is_informative(trials), [], at_other_scales)
+
+def _layout(scope: Scope, result: Scope, segment: Segment) -> Layout:
+    later = {name: result.declared[name] for name in result.inputs}
+    return Layout.of({name: scope.declared[name] for name in scope.inputs}, segment, later)
 
 
 def _load(scope: Scope, layout: Layout, outputs: list[str]) -> Session:

@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from onnxmill.core.evidence import Fidelity
+
 Array = npt.NDArray[Any]
 
 _RTOL = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "complex128": 1e-6, "complex64": 1e-4}
 _COARSEST_RTOL = 0.25
 _OUTPUT_MARGIN = {"float64": 10, "float32": 10, "float16": 2, "bfloat16": 2}
+_LEAST_SHARE_OF_SCALE = {False: 1 / 256, True: 1 / 64}
+"""A slice that is all but zero holds what is left of larger numbers, with their rounding."""
+_FEW_ELEMENTS = 16
 _LEAST_MASK = 9e3
 _MASK_TO_DATA = 50
 
@@ -29,10 +34,15 @@ class Tolerance:
     def is_default(self) -> bool:
         return self.rtol is None and self.atol is None
 
+    @property
+    def fidelity(self) -> Fidelity:
+        """How close a result is that is within this tolerance."""
+        return "rounding" if (self.rtol or 0) <= _RTOL["float32"] and not self.atol else "loosened"
+
     def allowed(self, expected: Array, dtype: np.dtype[Any]) -> Array:
         margin = _OUTPUT_MARGIN.get(dtype.name, 1) if self.whole_model else 1
         rtol = _RTOL.get(dtype.name, _COARSEST_RTOL) * margin if self.rtol is None else self.rtol
-        atol = rtol * _scale(expected) if self.atol is None else self.atol
+        atol = rtol * _local_scales(expected, self.whole_model) if self.atol is None else self.atol
         return np.asarray(atol + rtol * np.abs(expected))
 
 
@@ -73,6 +83,14 @@ def difference(got: Any, want: Any, tolerance: Tolerance, slack: Array | float =
     return worst([difference(*items, tolerance) for items in zip(got or (), want or (), strict=True)])
 
 
+def forgiving(got: Any, want: Any, *, infinities: bool) -> Any:
+    """Return the result's value with the source's NaN, and perhaps its infinities: where those are, it is free."""
+    if not (isinstance(got, np.ndarray) and isinstance(want, np.ndarray) and is_float(want.dtype)):
+        return got
+    is_alike = got.shape == want.shape and got.dtype == want.dtype
+    return np.where(~np.isfinite(want) if infinities else np.isnan(want), want, got) if is_alike else got
+
+
 def worst(differences: list[Difference | None]) -> Difference | None:
     found = [difference for difference in differences if difference is not None]
     return max(found, key=lambda d: (not d.is_tolerated, d.relative is None, d.relative or 0), default=None)
@@ -92,6 +110,17 @@ def arrays_in(value: Any) -> Iterator[Array]:
 def is_void(value: Any) -> bool:
     """Say whether the value has no finite element, so that agreeing with it proves nothing."""
     return not any(a.size and (not is_float(a.dtype) or np.isfinite(a).any()) for a in arrays_in(value))
+
+
+def is_finite(value: Any) -> bool:
+    return all(not is_float(array.dtype) or np.isfinite(array).all() for array in arrays_in(value))
+
+
+def has_overflowed(value: Any) -> bool:
+    """Negative infinity does not count, since masks are made of it."""
+    return any(
+        array.dtype.kind != "c" and is_float(array.dtype) and not (array < np.inf).all() for array in arrays_in(value)
+    )
 
 
 def has_nan(value: Any) -> bool:
@@ -132,8 +161,28 @@ def _tensor_difference(got: Array, want: Array, tolerance: Tolerance, slack: Arr
 
 def _scale(values: Array) -> float:
     """Return the root mean square, leaving out the huge negative numbers that stand for "masked"."""
-    data = values[np.isfinite(values)]
-    if data.size and data.dtype.kind == "f":
-        data = data[data > -max(_LEAST_MASK, _MASK_TO_DATA * data.max())]
-    largest = np.abs(data).max(initial=0)
-    return float(largest * np.sqrt(np.mean(np.abs(data / largest) ** 2))) if largest else 0.0
+    data, largest, is_data = _normalized(values)
+    return float(largest * np.sqrt(np.square(data).sum() / max(is_data.sum(), 1)))
+
+
+def _local_scales(values: Array, at_outputs: bool) -> Array:
+    """Give each element the scale of the quietest row, column or channel that it is in: a score is not a box."""
+    data, largest, is_data = _normalized(values)
+    squares = np.square(data)
+    whole = squares.sum() / max(is_data.sum(), 1)
+    scales = np.full((1,) * values.ndim, whole)
+    for axis, size in enumerate(values.shape):
+        if size > 1 and (size < values.size or (size <= _FEW_ELEMENTS and not at_outputs)):
+            others = tuple(other for other in range(values.ndim) if other != axis)
+            scales = np.minimum(scales, squares.mean(others, keepdims=True))
+    return np.asarray(largest * np.sqrt(np.maximum(scales, whole * _LEAST_SHARE_OF_SCALE[at_outputs] ** 2)))
+
+
+def _normalized(values: Array) -> tuple[Array, float, Array]:
+    """Return the magnitudes as shares of the largest, with masks at 0; that largest; and which are no masks."""
+    is_data = np.isfinite(values)
+    if values.dtype.kind == "f":
+        is_data &= values > -max(_LEAST_MASK, _MASK_TO_DATA * values.max(initial=0, where=is_data))
+    magnitudes = np.where(is_data, np.abs(values), 0)
+    largest = float(magnitudes.max(initial=0))
+    return magnitudes / (largest or 1), largest, np.asarray(is_data)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from onnxmill.core.errors import Error, VerificationFailed
-from onnxmill.core.evidence import TrialSummary
+from onnxmill.core.evidence import Caveat, TrialSummary
 from onnxmill.verify.history import Attribution
 from onnxmill.verify.snapshot import Snapshot
 
@@ -25,6 +25,8 @@ class Counterexample:
 
 
 class Mismatch(VerificationFailed):
+    problem = ""
+    """The message, without the cause and the trial."""
     counterexample: Counterexample | None = None
 
 
@@ -42,8 +44,15 @@ def failure(
     if culprit is not None and culprit.origin is not None and culprit.origin.by_user:
         message += " Mend the rule, or narrow it with `where`."
     error = Mismatch(message, details=details)
-    error.counterexample = counterexample
+    error.problem, error.counterexample = problem, counterexample
     return blamed(error, culprit)
+
+
+def edge_caveat(error: Mismatch, kind: str, trial: TrialSummary) -> Caveat:
+    inputs = "an empty axis" if kind == "empty" and 0 in trial.sizes.values() else trial.values
+    inputs = "two sizes for one axis name" if kind == "axis_name" else inputs
+    problem = error.problem[0].lower() + error.problem[1:]
+    return Caveat(kind=kind, message=f"With {inputs}, {problem}", trial=trial)
 
 
 def blamed(error: ErrorT, culprit: Attribution | None) -> ErrorT:

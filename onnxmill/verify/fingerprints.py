@@ -39,6 +39,13 @@ class Fingerprints:
                 self._static |= {output: _digest(whole, place) for place, output in enumerate(node.output)}
         return self._static[name]
 
+    def outline(self, name: str) -> Hashable:
+        """A small constant is known by its contents, and weights only by their type and rank."""
+        tensor = self._scope.constant(name)
+        return (
+            self.value(name) if tensor is None or self._scope.is_small(name) else (tensor.data_type, len(tensor.dims))
+        )
+
     def node(self, node: onnx.NodeProto) -> Hashable:
         inner = [(name, self._body(body)) for name, body in sorted(bodies(node).items())]
         return self.version(node), self.operation(node), self.inputs(node), tuple(inner)

@@ -24,6 +24,12 @@ class Frame:
     source_sizes: dict[str, int]
     is_forced: bool = False
     """The model itself would not have entered this graph on these inputs."""
+    edge: str | None = None
+    """The kind of caveat that a difference here is, if the inputs are not ordinary ones."""
+
+    @property
+    def is_aimed(self) -> bool:
+        return self.trial.values is not None
 
     def entering(self, values: Values | None = None, *, is_forced: bool = False) -> "Frame":
         values = self.values | (values or {})
@@ -31,9 +37,11 @@ class Frame:
 
 
 def branch_frames(node: onnx.NodeProto, branch: str, frames: list[Frame]) -> list[Frame]:
-    """Return the frames that take this branch of an If. If none does, all are made to."""
+    """Return the frames that take this branch of an If. If no ordinary one does, the plain ones are made to."""
     taking = [frame for frame in frames if frame.values[node.input[0]].all() == (branch == "then_branch")]
-    return [frame.entering(is_forced=not taking) for frame in taking or frames]
+    is_reached = not all(frame.edge for frame in taking)
+    forced = [] if is_reached else [frame.entering(is_forced=True) for frame in frames if not frame.is_aimed]
+    return forced + [frame.entering() for frame in taking]
 
 
 class Iterations:

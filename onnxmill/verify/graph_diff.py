@@ -8,7 +8,8 @@ from typing import Any
 import onnx
 
 from onnxmill.graph.origin import Origin
-from onnxmill.graph.protos import bodies, declared_dims, first_output
+from onnxmill.graph.protos import bodies, declared_dims, first_output, nodes_within
+from onnxmill.verify.comparison import is_finite
 from onnxmill.verify.failure import Counterexample
 from onnxmill.verify.fingerprints import Digests, Fingerprints
 from onnxmill.verify.frames import Types
@@ -86,7 +87,7 @@ class GraphDiff:
         self.subgraphs: list[SubgraphDiff] = []
         self.altered_weights: list[str] = []
         self._digests, self._everything = digests, everything
-        self._old, self._new = Fingerprints(source, digests), Fingerprints(result, digests)
+        self.old, self.new = Fingerprints(source, digests), Fingerprints(result, digests)
         self._added: set[tuple[str, str]] = set()
         live = result.needed_for(result.outputs)
         self._live = {*result.inputs, *result.outputs, *(name for index in live for name in result.reads[index])}
@@ -95,7 +96,7 @@ class GraphDiff:
         for index in live:
             self._compare(result.nodes[index])
         for old, new in outputs:
-            if self._old.value(old) != self._new.value(new):
+            if self.old.value(old) != self.new.value(new):
                 self._add_region(old, new)
 
     @cached_property
@@ -123,20 +124,20 @@ class GraphDiff:
                 self._add_region(name, name)
                 continue
             old = self.source.nodes[self.source.producers[name]]
-            is_alike = self._old.operation(old) == self._new.operation(node) and old.output[place] == name
-            has_same_inputs = self._old.inputs(old) == self._new.inputs(node)
+            is_alike = self.old.operation(old) == self.new.operation(node) and old.output[place] == name
+            has_same_inputs = self.old.inputs(old) == self.new.inputs(node)
             if node.op_type == old.op_type and node.op_type in _CONTROL_FLOW:
                 self._compare_bodies(old, node, is_same_call=is_alike and has_same_inputs and old.output == node.output)
                 return
             if is_alike and not has_same_inputs and self._maker(node) is None:
                 self._compare_inputs(old, node)
-            if self._everything or not is_alike or self._old.node(old) != self._new.node(node):
+            if self._everything or not is_alike or self.old.node(old) != self.new.node(node):
                 self._add_region(name, name)
 
     def _compare_inputs(self, old: onnx.NodeProto, new: onnx.NodeProto) -> None:
         """No step owns up to this node, so what it reads now was put forward as equal to what it read before."""
         for before, after in zip(old.input, new.input, strict=False):
-            if self._old.value(before) == self._new.value(after):
+            if self.old.value(before) == self.new.value(after):
                 continue
             if before in self.source.varying and before not in self.result.producers and after in self.paired:
                 self._add_region(before, after)
@@ -188,6 +189,11 @@ class GraphDiff:
             return []
         index = scope.producers[name]
         return [*scope.needed_for(scope.reads[index], self.paired), index]
+
+    def holds_infinity(self, region: Region) -> bool:
+        """Say whether the source's side has a constant that is not finite, and so may mean to give one."""
+        nodes = nodes_within(self.source.nodes[index] for index in self.nodes_behind(self.source, region.source_name))
+        return not all(is_finite(array) for node in nodes for array in self.source.small_constants(node))
 
     def counterexample(self, region: Region, values: Mapping[str, Any], types: Types) -> Counterexample:
         """Return the region and the nodes that it replaces, as models that read these values."""

@@ -1,36 +1,43 @@
 """The `numeric` and `regional` levels: both models run, one after the other, and every change is judged."""
 
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
+import onnx
 import psutil
 
 from onnxmill.core.claims import Approximate, Claim
 from onnxmill.core.errors import NotVerifiable, VerificationFailed
-from onnxmill.core.evidence import OutputDifference, Verification
+from onnxmill.core.evidence import Caveat, OutputDifference, Verification
 from onnxmill.core.verify_options import VerifyOptions
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.protos import names_within
-from onnxmill.verify.baseline import Baseline, run_source
-from onnxmill.verify.comparison import Difference, Tolerance, difference, worst
+from onnxmill.verify.baseline import Baseline, run_source, search_without_running
+from onnxmill.verify.comparison import Array, Difference, Tolerance, difference, forgiving, worst
 from onnxmill.verify.declarations import input_sizes
-from onnxmill.verify.failure import blamed, failure
+from onnxmill.verify.failure import Counterexample, blamed, failure
 from onnxmill.verify.fingerprints import Digests
 from onnxmill.verify.frames import Frame
 from onnxmill.verify.freed import FreedAxes
-from onnxmill.verify.graph_diff import GraphDiff
+from onnxmill.verify.graph_diff import GraphDiff, Region
 from onnxmill.verify.history import Segment
+from onnxmill.verify.hunt.hunter import Hunter
+from onnxmill.verify.hunt.values import PLAIN, overrides
 from onnxmill.verify.inlining import inline_functions
 from onnxmill.verify.inputs.search import NoTrial, Trial, distinct_sizes
 from onnxmill.verify.inputs.user_inputs import UserInputs
 from onnxmill.verify.randomness import draws_random, seed_random_nodes
 from onnxmill.verify.regions import RegionChecker
-from onnxmill.verify.runtime import RunFailed, Session
+from onnxmill.verify.runtime import RunFailed, Session, Values
 from onnxmill.verify.scope import Scope
 from onnxmill.verify.snapshot import Snapshot
 
+_MORE_SIZES = 8
+_MOST_DEFAULTS = 6
 _ADVICE = "Give inputs that suit it in verify.samples, verify.inputs or verify.axis_sizes."
 
 
@@ -87,15 +94,15 @@ class _Comparison:
     def verify(self) -> Verification:
         needed, spare = (self._saved if self._segment.is_cut else self._source).weights_bytes, spare_bytes()
         if needed > spare:
-            return _short_of_memory(f"its weights take {needed:,} bytes, and {spare:,} are free")
+            return self._without_outputs(_short_of_memory(f"its weights take {needed:,} bytes, and {spare:,} are free"))
         try:
             baseline = run_source(self._source, self._result, self._segment, self._given)
         except NoTrial as error:
-            return Verification(level="structure", reason=f"The source ran on no input tried ({error}). {_ADVICE}")
+            reason = f"The source ran on no input tried ({error}). {_ADVICE}"
+            return self._without_outputs(Verification(level="structure", reason=reason))
         except RunFailed as error:
-            if error.out_of_memory:
-                return _short_of_memory(str(error))
-            return Verification(level="structure", reason=f"onnxruntime cannot run the source: {error}.")
+            unrunnable = Verification(level="structure", reason=f"onnxruntime cannot run the source: {error}.")
+            return self._without_outputs(_short_of_memory(str(error)) if error.out_of_memory else unrunnable)
         try:
             return self._compare(baseline)
         except RunFailed as error:
@@ -107,38 +114,61 @@ class _Comparison:
             )
             raise blamed(problem, None if error.out_of_memory else self._segment.last_to_edit("opset")) from None
 
+    def _without_outputs(self, verification: Verification) -> Verification:
+        """The source does not run whole, but its changed regions may run alone."""
+        scope, search = search_without_running(self._source, self._result, self._segment, self._given)
+        changes, checker = self._changes(scope), RegionChecker(self._in_regions)
+        hunter = Hunter(changes, search, None, checker)
+        hunter.probe_regions()
+        for region in (region for inner in changes.within() for region in inner.regions):
+            if region.is_by_user and not checker.has_tested(region):
+                raise _untested(region, verification.reason or "", short_of_memory=verification.short_of_memory)
+        unchecked = Caveat(kind="unchecked", message=f"No output was compared. {verification.reason}")
+        verification.caveats = [unchecked, *checker.caveats.values()]
+        verification.regions, verification.aimed_trials = checker.regions, hunter.trials
+        return verification
+
     def _compare(self, baseline: Baseline) -> Verification:
         changes, checker = self._changes(baseline.scope), RegionChecker(self._in_regions)
-        for name in (name for inner in changes.within() for name in inner.altered_weights):
-            raise failure(
-                f"The weights in {name!r} are not the source's, though no step replaced them.", None, tensor=name
-            )
+        _check_weights(changes)
+        hunter = Hunter(changes, baseline.search, baseline, checker)
+        aimed = hunter.whole_model_trials()
+        baseline.unload()
+        if self._segment.is_approximate:  # only the outputs judge it, so they are compared at more sizes
+            baseline.trials += [t for t in aimed if t.summary.values == PLAIN.name and not t.edge][:_MORE_SIZES]
+        checker.observers = hunter.probes
         try:
             runs, resized, warnings = self._run_result(baseline)
         finally:  # also if it does not run, since a region can name the culprit
-            checker.check(changes, self._frames(baseline), baseline.layout.types)
+            checker.check(changes, self._frames(baseline.scope, baseline.trials + aimed), baseline.layout.types)
+        checker.observers = lambda changes: ()
         self._check_declarations(resized)
+        self._check_overridden_defaults(baseline, changes)
+        hunter.probe_regions()
         differences = self._differences(baseline, runs)
         verification = Verification(
             level="numeric",
+            fidelity="identical" if checker.is_identical and not differences else self._at_outputs.fidelity,
             trials=[trial.summary for trial in baseline.trials + resized],
+            aimed_trials=hunter.trials,
             differences=[OutputDifference(tensor=name, **found.facts) for name, (found, _) in differences.items()],
             warnings=baseline.warnings + warnings + _size_warnings(baseline),
         )
         for name, (found, trial) in differences.items():
             if not found.is_tolerated:
-                self._excuse(baseline, changes, name, found, trial)
-                verification.level = "regional"
-                verification.reason = (
-                    f"Every changed region agrees, but the model amplifies rounding: {name!r} {found.text}."
-                )
+                self._excuse(baseline, changes, checker, name, found, trial)
+                reason = f"Every changed region agrees, but the model amplifies rounding: {name!r} {found.text}."
+                verification.level, verification.reason = "regional", reason
+                verification.caveats.append(Caveat(kind="regional", message=reason, trial=trial.summary))
                 break
         doubt = self._doubt(baseline, changes, checker)
-        verification.regions = checker.regions
-        if not baseline.is_informative:
+        if not baseline.search.is_informative(baseline.trials + aimed):
             doubt = "The source's outputs were empty, not finite or the same on every input that was tried."
         if doubt is not None:
-            verification.level, verification.reason = "structure", f"{doubt} {_ADVICE}"
+            verification.level, verification.reason, verification.fidelity = "structure", f"{doubt} {_ADVICE}", None
+            verification.caveats.append(Caveat(kind="unchecked", message=doubt))
+        verification.regions = checker.regions
+        verification.caveats += checker.caveats.values()
         return verification
 
     def _doubt(self, baseline: Baseline, changes: GraphDiff, checker: RegionChecker) -> str | None:
@@ -146,33 +176,51 @@ class _Comparison:
         if not checker.untested(changes):
             return None
         checker.spare_tested()
-        if frames := self._frames(replace(baseline, trials=list(baseline.at_other_scales()))):
+        if frames := self._frames(baseline.scope, list(baseline.search.at_other_scales(baseline.trials))):
             checker.check(changes, frames, baseline.layout.types)
         untested = checker.untested(changes)
-        for region in untested:
-            if region.is_by_user:
-                way_out = "To publish the result untested, set verify.level to `structure`."
-                doubt = f"{checker.doubt_about(region)} So {region.culprit} is untested."
-                raise blamed(NotVerifiable(f"{doubt} {_ADVICE} {way_out}"), region.culprit)
+        for region in (region for region in untested if region.is_by_user):
+            raise _untested(region, f"{checker.doubt_about(region)} {_ADVICE}")
         return checker.doubt_about(untested[0]) if untested else None
+
+    def _check_overridden_defaults(self, baseline: Baseline, changes: GraphDiff) -> None:
+        """A caller may feed an input that has a default, so the changes must hold for other values of it too."""
+        defaults = _small_defaults(self._source.proto)
+        if not defaults or self._segment.is_cut or not any(c.regions or c.redeclared for c in changes.within()):
+            return
+        source, result = (
+            Scope.main(_with_inputs_required(m, set(defaults))) for m in (self._source, self._result.model)
+        )
+        first, outputs = baseline.trials[0], list(zip(source.outputs, result.outputs, strict=True))
+        frames = []
+        for name, value in [(key, other) for key, default in defaults.items() for other in overrides(default)]:
+            summary = first.summary.model_copy(update={"values": f"the default of {name!r} overridden"})
+            feed = first.feed | defaults | {name: value}
+            frames.append(Frame(summary, feed, input_sizes(result, feed), input_sizes(source, feed)))
+        types = baseline.layout.types | {name: source.declared[name] for name in defaults}
+        with closing(Session(source.slice(types, source.outputs))) as session:
+            frames = [frame for frame in frames if _runs(session, frame.values)]
+        overridden = GraphDiff(source, result, self._segment, self._digests, outputs=outputs)
+        RegionChecker(self._in_regions).check(overridden, frames, types)
 
     def _changes(self, source: Scope, *, everything: bool = False) -> GraphDiff:
         outputs = list(zip(source.outputs, self._result.outputs, strict=True))
         return GraphDiff(source, self._result, self._segment, self._digests, outputs=outputs, everything=everything)
 
-    def _frames(self, baseline: Baseline) -> list[Frame]:
+    def _frames(self, source: Scope, trials: list[Trial]) -> list[Frame]:
         return [
             Frame(
                 trial.summary,
                 dict(trial.feed),
                 input_sizes(self._result, trial.outputs | trial.feed),
-                input_sizes(baseline.scope, trial.feed),
+                input_sizes(source, trial.feed),
+                edge=trial.edge,
             )
-            for trial in baseline.trials
+            for trial in trials
         ]
 
     def _run_result(self, baseline: Baseline) -> _Runs:
-        runs, summary = [], None
+        runs, summary, feed = [], None, {}
         try:
             with closing(self._load_result()) as session:
                 for trial in baseline.trials:
@@ -185,7 +233,12 @@ class _Comparison:
             if error.out_of_memory or error.unsupported:
                 raise
             problem = f"The source runs, but the result does not: {error}."
-            raise failure(problem, self._segment.last_to_edit("nodes by rule"), summary) from None
+            culprit, shown_by = self._segment.last_to_edit("nodes by rule"), self._counterexample(baseline, feed)
+            raise failure(problem, culprit, summary, shown_by) from None
+
+    def _counterexample(self, baseline: Baseline, feed: Values) -> Counterexample | None:
+        inputs, outputs = {name: self._result.declared[name] for name in feed}, self._result.outputs
+        return Counterexample(baseline.scope.slice(inputs, outputs), self._result.model, feed) if feed else None
 
     def _load_result(self) -> Session:
         try:
@@ -209,32 +262,64 @@ class _Comparison:
     def _differences(self, baseline: Baseline, runs: list[Trial]) -> dict[str, tuple[Difference, Trial]]:
         differences = {}
         for name in self._result.outputs:
-            found = [
-                difference(run.outputs[name], trial.outputs[name], self._at_outputs)
-                for run, trial in zip(runs, baseline.trials, strict=True)
-            ]
+            pairs = [(run.outputs[name], trial.outputs[name]) for run, trial in zip(runs, baseline.trials, strict=True)]
+            # An infinity that the source means to give is held to in its region.
+            found = [difference(forgiving(got, want, infinities=True), want, self._at_outputs) for got, want in pairs]
             if (largest := worst(found)) is not None:
                 differences[name] = (largest, runs[found.index(largest)])
         return differences
 
-    def _excuse(self, baseline: Baseline, changes: GraphDiff, name: str, found: Difference, trial: Trial) -> None:
+    def _excuse(
+        self,
+        baseline: Baseline,
+        changes: GraphDiff,
+        regional: RegionChecker,
+        name: str,
+        found: Difference,
+        trial: Trial,
+    ) -> None:
         """Raise unless every node of the result, changed or not, reproduces the source's values to rounding."""
         regions = [region for inner in changes.within() for region in inner.regions]
         approximate = [region.culprit for region in regions if region.is_approximate]
         hint = " If that is close enough, raise verify.rtol or verify.atol." if approximate else ""
         culprit = next(iter(approximate or [region.culprit for region in regions]), self._segment.last())
-        problem = failure(
-            f"The output {name!r} {found.text}.{hint}", culprit, trial.summary, tensor=name, **found.facts
-        )
-        if approximate or not regions:
+        text, shown_by = f"The output {name!r} {found.text}.{hint}", self._counterexample(baseline, trial.feed)
+        problem = failure(text, culprit, trial.summary, shown_by, tensor=name, **found.facts)
+        if approximate or not regions or regional.rounds_worse:
             raise problem
         everything, checker = self._changes(baseline.scope, everything=True), RegionChecker(Tolerance())
         try:
-            checker.check(everything, self._frames(baseline), baseline.layout.types)
+            checker.check(everything, self._frames(baseline.scope, baseline.trials), baseline.layout.types)
         except VerificationFailed:
             raise problem from None
         if not checker.has_run(everything.regions):
             raise problem
+
+
+def _check_weights(changes: GraphDiff) -> None:
+    for name in (name for inner in changes.within() for name in inner.altered_weights):
+        raise failure(f"The weights in {name!r} are not the source's, though no step replaced them.", None, tensor=name)
+
+
+def _untested(region: Region, why: str, **details: object) -> NotVerifiable:
+    way_out = "To publish the result untested, set verify.level to `structure`."
+    return blamed(NotVerifiable(f"{why} So {region.culprit} is untested. {way_out}", details=details), region.culprit)
+
+
+def _small_defaults(model: onnx.ModelProto) -> dict[str, Array]:
+    """Return the first few. A model that lists all its weights as inputs has hundreds, which nobody overrides."""
+    inputs = {value.name for value in model.graph.input if model.ir_version >= FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS}
+    tensors = [tensor for tensor in model.graph.initializer if tensor.name in inputs and not tensor.external_data]
+    smallest = sorted(tensors, key=lambda tensor: math.prod(tensor.dims))[:_MOST_DEFAULTS]
+    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in smallest}
+
+
+def _runs(session: Session, feed: Values) -> bool:
+    try:
+        session.run(feed)
+    except RunFailed:
+        return False
+    return True
 
 
 def _with_inputs_required(model: Snapshot, fed: set[str]) -> Snapshot:

@@ -1,9 +1,13 @@
 """One graph, indexed by name, from which any part can be cut to run alone."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import onnx
 
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
@@ -20,6 +24,8 @@ from onnxmill.verify.randomness import draws_random
 from onnxmill.verify.snapshot import Snapshot
 
 Stored = onnx.TensorProto | onnx.SparseTensorProto
+
+_MOST_SMALL_ELEMENTS = 16
 
 
 @dataclass(eq=False)
@@ -74,6 +80,30 @@ class Scope:
             return constant_of(self.nodes[self.producers[name]])
         stored = self.stored.get(name)
         return stored if isinstance(stored, onnx.TensorProto) and name not in self.inputs else None
+
+    def is_static(self, index: int) -> bool:
+        return self.static.issuperset(self.nodes[index].output)
+
+    def is_small(self, name: str) -> bool:
+        tensor = self.constant(name)
+        return tensor is not None and not tensor.external_data and math.prod(tensor.dims) <= _MOST_SMALL_ELEMENTS
+
+    def small_constants(self, node: onnx.NodeProto) -> Iterator[npt.NDArray[Any]]:
+        """Yield the few numbers that a node has in its attributes, or reads from constants, however they are made."""
+        names = [name for name in node.input if name in self.static]
+        makers = self.nodes_for(names)[-_MOST_SMALL_ELEMENTS:]
+        names += [name for maker in makers for name in maker.input]
+        tensors = [self.constant(name) for name in dict.fromkeys(names) if self.is_small(name)]
+        for attribute in (attribute for each in (*makers, node) for attribute in each.attribute):
+            if attribute.type == attribute.FLOAT:
+                yield np.array(attribute.f, np.float32)
+            elif attribute.type == attribute.TENSOR and list(attribute.t.dims) in ([], [1]):
+                tensors.append(attribute.t)
+        arrays = (onnx.numpy_helper.to_array(tensor) for tensor in tensors if tensor is not None)
+        yield from (array for array in arrays if array.dtype.kind not in "OSUc")
+
+    def stored_for(self, nodes: Iterable[onnx.NodeProto]) -> dict[str, Stored]:
+        return {name: self.stored[name] for node in nodes for name in read_names(node) if name in self.stored}
 
     def needed_for(self, names: Iterable[str], given: Container[str] = ()) -> list[int]:
         """Return, in order, the indexes of the nodes that compute these values from those that are given."""

@@ -38,7 +38,7 @@ class Stages(Generic[TaskT]):
         self._waiting = sorted(((self._due(task), task) for task in tasks), key=lambda entry: -entry[0])
         self._wanted = {name for task in tasks for name in task.needs}
         needed = scope.needed_for(self._wanted, self.types)
-        self._order = [index for index in reversed(needed) if not scope.static.issuperset(scope.nodes[index].output)]
+        self._order = [index for index in reversed(needed) if not scope.is_static(index)]
         self._readers = Counter(name for task in tasks for name in task.needs)
         self._readers.update(name for index in self._order for name in scope.reads[index])
         self._largest = 0

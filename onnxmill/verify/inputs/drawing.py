@@ -82,6 +82,8 @@ class Draw:
     def _integers(self, dtype: np.dtype[Any], shape: tuple[int, ...], role: Role) -> Array:
         if self.style == "zeros":
             return np.zeros(shape)
+        if role.is_axes:
+            return np.arange(math.prod(shape)).reshape(shape)
         if role.tables:
             rows = min(self.length if rows is None else rows for rows in role.tables)
             most = min(rows, np.iinfo(dtype).max if dtype.kind in "iu" else 2)

@@ -44,8 +44,14 @@ _SIZES = {
     ("Resize", 2),
     ("Resize", 3),
     ("Tile", 1),
+    ("OneHot", 1),
+    ("Pad", 1),
+    ("Range", 0),
+    ("Range", 2),
+    ("Upsample", 1),
 }
 _MASKS = {("Attention", 3), ("CumSum", 0), ("EmbedLayerNormalization", 7), ("MultiHeadAttention", 4), ("ReduceSum", 0)}
+_AXES = {("Slice", 3), ("Squeeze", 1), ("Unsqueeze", 1), ("Pad", 3), ("CumSum", 1)}
 _POSITIVE = {("BatchNormalization", 4), ("DequantizeLinear", 1), ("Log", 0), ("QuantizeLinear", 1), ("Sqrt", 0)}
 _FRACTIONS = {("Bernoulli", 0), ("Dropout", 1), ("NonMaxSuppression", 3), ("NonMaxSuppression", 4)}
 _SHAPE_READERS = {"EyeLike", "RandomNormalLike", "RandomUniformLike", "Shape", "Size"}
@@ -61,6 +67,11 @@ class Role:
     """The constants that it is compared with."""
     vocabulary: list[Any] = field(default_factory=list)
     is_mask: bool = False
+    is_additive_mask: bool = False
+    """It is added to scores: 0 keeps one, and the lowest number hides it."""
+    is_axes: bool = False
+    rank: int | None = None
+    """The rank that a node which reads it implies."""
     is_length: bool = False
     is_positive: bool = False
     is_fraction: bool = False
@@ -91,6 +102,8 @@ class Roles:
             if use in _TABLES and _TABLES[use] < len(node.input):
                 rows = self._rows(node, node.input[_TABLES[use]])
                 role.tables.append(rows if is_intact or rows is None else max(1, rows // 2))
+            if node.input[place] == name and not place:
+                role.rank = role.rank or self._implied_rank(node)
             role.is_windowed |= node.op_type in _WINDOWS and place == 0
             role.is_length |= use in _LENGTHS or (node.op_type in _ORDERINGS and self._other(node, place) is None)
             if is_intact:
@@ -104,6 +117,8 @@ class Roles:
     def _note_direct_use(self, role: Role, node: onnx.NodeProto, place: int) -> None:
         use, other = (node.op_type, place), self._other(node, place)
         role.is_positive |= use in _POSITIVE
+        role.is_additive_mask |= use == ("Attention", 3) and not node.domain
+        role.is_axes |= use in _AXES or (node.op_type.startswith("Reduce") and place == 1)
         role.is_fraction |= use in _FRACTIONS
         role.is_mask |= use in _MASKS or (use == ("Sub", 1) and other == [1])
         role.is_mask |= node.op_type == "Cast" and attribute_of(node, "to").i == onnx.TensorProto.BOOL
@@ -114,6 +129,13 @@ class Roles:
                 word.decode(errors="replace") for word in attribute_of(node, pattern.format("string")).strings
             ]
             role.vocabulary += attribute_of(node, pattern.format("int64")).ints
+
+    def _implied_rank(self, node: onnx.NodeProto) -> int | None:
+        if kernel := attribute_of(node, "kernel_shape").ints:
+            return len(kernel) + 2
+        if node.op_type.startswith("Conv") and (weights := self._tensor(node.input[1])) is not None:
+            return len(weights.dims)
+        return len(attribute_of(node, "perm").ints) or None
 
     def _uses(self, name: str) -> Iterator[tuple[onnx.NodeProto, int, bool]]:
         """Yield the nodes that read the input's values, and whether those are still the very numbers that were fed."""

@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from onnxmill.verify.comparison import Tolerance, agree, arrays_in, has_nan, is_
 from onnxmill.verify.failure import describe_trial
 from onnxmill.verify.inputs.drawing import Draw, Style
 from onnxmill.verify.inputs.layout import Layout
-from onnxmill.verify.inputs.relations import forced_sizes
-from onnxmill.verify.inputs.roles import Roles
-from onnxmill.verify.inputs.sizing import Guess, Sizes, Sizing
+from onnxmill.verify.inputs.roles import Role, Roles
+from onnxmill.verify.inputs.sizing import Guess, Sizing
+from onnxmill.verify.inputs.symbolic import Formulas, Sizes, SymbolicSizes
 from onnxmill.verify.inputs.user_inputs import Sample, UserInputs, between, converted, literal, sizes_given
 from onnxmill.verify.runtime import RunFailed, Values
 from onnxmill.verify.scope import Scope
@@ -34,7 +34,7 @@ _SCALES = (1, 3, 0.3)
 _PROBING_SCALES = (1, 10, 0.01, 100, 1000, 1, 0.1, 10)
 _MOST_GUESSED_ELEMENTS = 2**23
 _DEFAULT_LENGTH = 2
-_MOST_GUESSED_RANK = 5
+_GUESSED_RANKS = (2, 0, 1, 3, 4, 5)
 
 
 @dataclass
@@ -42,6 +42,8 @@ class Trial:
     summary: TrialSummary
     feed: Values
     outputs: Values
+    edge: str | None = None
+    """The kind of caveat that a difference here is, if the inputs are not ordinary ones."""
 
 
 class NoTrial(Exception):
@@ -52,25 +54,62 @@ class Search:
     """`run` runs the model, and raises `RunFailed` to refuse the inputs."""
 
     def __init__(self, scope: Scope, layout: Layout, given: UserInputs, run: Callable[[Values], Values]) -> None:
-        self._scope, self._layout, self._run = scope, layout, run
+        self._scope, self.layout, self.run = scope, layout, run
         self._all_roles = Roles(scope)
         self._roles = {name: self._all_roles.of(name) for name in layout.types}
-        self._ranges = {name: options for name, options in given.inputs.items() if name in layout.types}
-        self._literals = {name: literal(name, o, layout) for name, o in self._ranges.items() if o.value is not None}
+        self.stated = {name: options for name, options in given.inputs.items() if name in layout.types}
+        self._literals = {name: literal(name, o, layout) for name, o in self.stated.items() if o.value is not None}
         self._samples = given.samples
         self._asked = {layout.labels[name]: sizes for name, sizes in given.axis_sizes.items() if name in layout.labels}
-        self._forced = cache(lambda: forced_sizes(scope, self._layout))
+        self._symbolic: tuple[Layout, SymbolicSizes] | None = None
+        self.style: Style = "varied"
+        """The style of the values that the model first took."""
         self._last: Guess | None = None
         self._first_error: str | None = None
 
+    @property
+    def symbolic(self) -> SymbolicSizes:
+        if self._symbolic is None or self._symbolic[0] is not self.layout:
+            self._symbolic = self.layout, SymbolicSizes(self._scope, self.layout)
+        return self._symbolic[1]
+
+    @property
+    def ties(self) -> Formulas:
+        """The relations between axes under which the model ran."""
+        return self._last.formulas if self._last else {}
+
+    @property
+    def held(self) -> set[str]:
+        """The axes whose sizes the pipeline or the user has settled."""
+        return set(self._pinned(0))
+
+    def role(self, name: str) -> Role:
+        return self._roles[name]
+
+    def likeliest_sizes(self) -> Sizes:
+        """Return the sizes to suppose for a model that cannot be run."""
+        _, sizes = next(self._proposals(0, self._pinned(0)))
+        return self.symbolic.fit(sizes, {}, self.held) or sizes
+
+    def stated_value(self, name: str, shape: tuple[int, ...], random: np.random.Generator) -> Any:
+        if name not in self._literals:
+            return between(name, self.stated[name], self.layout, shape, random)
+        value = self._literals[name]
+        return value if value.ndim else np.full(shape, value, value.dtype)
+
+    def stated_ranges(self) -> dict[str, tuple[float, float]]:
+        numbers = {name: array for name, array in self._literals.items() if array.size and array.dtype.kind != "O"}
+        ranges = {name: (o.low or 0, o.high or 0) for name, o in self.stated.items() if o.value is None}
+        return ranges | {name: (float(array.min()), float(array.max())) for name, array in numbers.items()}
+
     def trials(self) -> list[Trial]:
         trials = [self._sampled(sample, seed) for seed, sample in enumerate(self._samples)]
-        has_enough = len(trials) > 1 and (not self._layout.axes or len(distinct_sizes(trials)) > 1)
+        has_enough = len(trials) > 1 and (not self.layout.axes or len(distinct_sizes(trials)) > 1)
         for number in range(0 if has_enough and not self._asked else self._count()):
             trial = self.find(number, self._pinned(number))
             if trial is not None:
                 trials.append(trial)
-            elif self._asked or (self._ranges and not trials):
+            elif self._asked or (self.stated and not trials):
                 raise InvalidPipeline(
                     f"The source does not run with what `verify` gives it ({self._first_error}). "
                     "Change verify.axis_sizes or verify.inputs."
@@ -108,36 +147,36 @@ class Search:
 
     def _count(self) -> int:
         switches = [len(role.tested) + 1 for role in self._roles.values()]
-        wanted = _TRIALS if self._layout.axes else _TRIALS - 1
-        if self._asked and self._asked.keys() >= set(self._layout.axes):
+        wanted = _TRIALS if self.layout.axes else _TRIALS - 1
+        if self._asked and self._asked.keys() >= set(self.layout.axes):
             wanted = _TRIALS - 1
         return max(wanted, min(max(switches, default=0), _MOST_TRIALS), *map(len, self._asked.values()))
 
     def _pinned(self, number: int) -> Sizes:
         asked = {axis: sizes[number % len(sizes)] for axis, sizes in self._asked.items()}
         shaped = {name: array for name, array in self._literals.items() if array.ndim}
-        settled = sizes_given(shaped, self._layout, "verify.inputs") | self._layout.pinned
+        settled = sizes_given(shaped, self.layout, "verify.inputs") | self.layout.pinned
         for axis, size in asked.items():
             if settled.get(axis, size) != size:
                 raise InvalidPipeline(
                     f"verify.axis_sizes asks for {axis!r} at {size}, but the pipeline fixes it at {settled[axis]}."
                 )
         pinned = asked | settled
-        if self._elements(dict.fromkeys(self._layout.axes, 1) | pinned) > MAX_INPUT_ELEMENTS and asked:
+        if self._elements(dict.fromkeys(self.layout.axes, 1) | pinned) > MAX_INPUT_ELEMENTS and asked:
             raise LimitExceeded(f"verify.axis_sizes calls for inputs of over {MAX_INPUT_ELEMENTS:,} elements.")
         return pinned
 
     def _elements(self, sizes: Sizes) -> int:
-        return sum(math.prod(self._layout.shape(name, sizes)) for name in self._layout.dims)
+        return sum(math.prod(self.layout.shape(name, sizes)) for name in self.layout.dims)
 
     def _proposals(self, number: int, pinned: Sizes) -> Iterator[tuple[Guess, Sizes]]:
         is_windowed = any(
-            role.is_windowed and not role.tables and any(isinstance(dim, str) for dim in self._layout.dims[name][1:])
+            role.is_windowed and not role.tables and any(isinstance(dim, str) for dim in self.layout.dims[name][1:])
             for name, role in self._roles.items()
         )
         for layout in self._layouts():
-            self._layout = layout
-            proposals = Sizing(layout, is_windowed=is_windowed, forced=self._forced).proposals(
+            self.layout = layout
+            proposals = Sizing(layout, is_windowed=is_windowed, symbolic=lambda: self.symbolic).proposals(
                 number, self._last, pinned
             )
             for place, (guess, sizes) in enumerate(proposals):
@@ -147,24 +186,28 @@ class Search:
 
     def _layouts(self) -> Iterator[Layout]:
         """Where inputs declare no shape, go on to other ranks."""
-        layout = self._layout
-        yield layout
-        for rank in range(_MOST_GUESSED_RANK) if layout.unranked and self._last is None else ():
-            guessed = {name: [f"{name}[{axis}]" for axis in range(rank)] for name in layout.unranked}
+        layout = self.layout
+        is_open = layout.unranked and self._last is None
+        if not (is_open and any(self._roles[name].rank for name in layout.unranked)):
+            yield layout
+        for rank in _GUESSED_RANKS if is_open else ():
+            ranks = {name: self._roles[name].rank or rank for name in layout.unranked}
+            guessed = {name: [f"{name}[{axis}]" for axis in range(own)] for name, own in ranks.items()}
             yield replace(layout, dims={name: list(guessed.get(name, dims)) for name, dims in layout.dims.items()})
 
     def _styles(self) -> list[Style]:
         """A model cannot refuse floats for their values, unless they decide sizes."""
         is_plain_float = [
             kind.tensor_type.elem_type == 1 and not self._roles[name].decides_sizes
-            for name, kind in self._layout.types.items()
+            for name, kind in self.layout.types.items()
         ]
         return ["varied"] if all(is_plain_float) else ["varied", "plain", "zeros"]
 
     def _attempt(self, seed: int, sizes: Sizes, style: Style, scale: float) -> Trial | None:
         summary, feed = TrialSummary(sizes=sizes, seed=seed), self.feed(seed, sizes, style, scale)
         try:
-            return Trial(summary, feed, self._run(feed))
+            trial, self.style = Trial(summary, feed, self.run(feed)), style if self._last is None else self.style
+            return trial
         except RunFailed as error:
             if error.out_of_memory and self._first_error is None:
                 raise
@@ -172,32 +215,29 @@ class Search:
             return None
 
     def feed(self, seed: int, sizes: Sizes, style: Style = "varied", scale: float = 1) -> Values:
-        layout, feed = self._layout, {}
+        layout, feed = self.layout, {}
         shapes = {name: layout.shape(name, sizes) for name in layout.dims}
         inner = [sizes[dim] for dims in layout.dims.values() for dim in dims[1:] if isinstance(dim, str)]
         inner = inner or [shape[1] for shape in shapes.values() if len(shape) > 1] or list(sizes.values())
         for name, kind in layout.types.items():
             random = np.random.default_rng([seed, zlib.crc32(name.encode())])
-            if name in self._literals:
-                value = self._literals[name]
-                feed[name] = value if value.ndim else np.full(shapes[name], value, value.dtype)
-            elif name in self._ranges:
-                feed[name] = between(name, self._ranges[name], layout, shapes[name], random)
+            if name in self.stated:
+                feed[name] = self.stated_value(name, shapes[name], random)
             else:
                 draw = Draw(random, seed, style, scale, min(inner, default=_DEFAULT_LENGTH))
                 feed[name] = draw.value(kind, shapes[name], self._roles[name])
         return feed
 
     def _sampled(self, sample: Sample, seed: int) -> Trial:
-        layout, place = self._layout, f"The sample {sample.name!r}"
+        layout, place = self.layout, f"The sample {sample.name!r}"
         arrays = {name: converted(a, name, layout, place) for name, a in sample.arrays.items() if name in layout.types}
         sizes = sizes_given(arrays, layout, place)
-        lacking = [name for name in layout.types if name not in arrays and name not in self._ranges]
+        lacking = [name for name in layout.types if name not in arrays and name not in self.stated]
         if lacking:
             raise InvalidPipeline(f"{place} lacks {listing(map(repr, lacking))}. Add it there or to verify.inputs.")
         feed = self.feed(seed, dict.fromkeys(layout.axes, 1) | self._pinned(0) | sizes) | arrays
         try:
-            return Trial(TrialSummary(sizes=sizes, seed=seed, sample=sample.name), feed, self._run(feed))
+            return Trial(TrialSummary(sizes=sizes, seed=seed, sample=sample.name), feed, self.run(feed))
         except RunFailed as error:
             if error.out_of_memory:
                 raise

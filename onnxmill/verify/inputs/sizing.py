@@ -4,14 +4,12 @@ A proposal is a guess at how the axes depend on each other, taken at one rung of
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from onnxmill.shapes.sizes import Size, evaluate, parse_size, symbol, symbols_of
 from onnxmill.verify.inputs.layout import Layout
-
-Sizes = dict[str, int]
-Formulas = Mapping[str, Size]
+from onnxmill.verify.inputs.symbolic import Formulas, Sizes, SymbolicSizes
 
 _RUNGS = ((5, 2), (16, 8), (32, 32), (64, 32), (128, 32), (224, 112), (256, 128), (384, 128), (512, 128), (640, 160))
 _LONG_RUNGS = ((1024, 512), (3000, 1000), (16000, 8000))
@@ -36,8 +34,8 @@ class Guess:
 
 
 class Sizing:
-    def __init__(self, layout: Layout, *, is_windowed: bool, forced: Callable[[], Formulas]) -> None:
-        self._layout, self._forced = layout, forced
+    def __init__(self, layout: Layout, *, is_windowed: bool, symbolic: Callable[[], SymbolicSizes]) -> None:
+        self._layout, self._symbolic = layout, symbolic
         self._first_rung = _FIRST_WINDOWED_RUNG if is_windowed else 0
         firsts = {dims[0] for dims in layout.dims.values() if len(dims) > 1}
         self._leading = [axis for axis in layout.axes if axis in firsts]
@@ -51,6 +49,11 @@ class Sizing:
             if sizes is not None and sizes not in seen:
                 seen.append(sizes)
                 yield guess, sizes
+                # The source refused them. The graph may say which sizes near them it takes.
+                fitted = self._symbolic().fit(sizes, guess.formulas, self._layout.pinned | pinned)
+                if fitted is not None and fitted not in seen:
+                    seen.append(fitted)
+                    yield guess, fitted
 
     def _sizes(self, guess: Guess, pinned: Sizes) -> Sizes | None:
         first, step = _LADDER[guess.rung]
@@ -85,7 +88,7 @@ class Sizing:
         return {axis: size for axis, size in parsed.items() if set(symbols_of(size)) <= plain}
 
     def _relations(self) -> Iterator[Formulas]:
-        forced = dict(self._forced())
+        forced = dict(self._symbolic().forced)
         yield forced
         known = _same(self._leading) | self._alike() | forced
         others = [axis for axis in self._others if axis not in known]

@@ -1,0 +1,224 @@
+"""Kinds of values on which two computations tend to part, for floats, integers, masks and indices."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from onnxmill.verify.comparison import Array, is_float
+from onnxmill.verify.inputs.roles import Role
+
+_LARGEST, _SMALLEST = 1e4, 1e-8
+"""The range of ordinary values, unless their squares would overflow or vanish in a narrow type."""
+_LARGEST_INTEGER = 70_000
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One tensor to fill."""
+
+    plain: Array
+    """What an ordinary trial would feed it."""
+    role: Role
+    landmarks: list[float]
+    random: np.random.Generator
+
+    @property
+    def largest(self) -> float:
+        return min(_LARGEST, float(ml_dtypes.finfo(self.plain.dtype).max) ** 0.5 / 4)
+
+    @property
+    def smallest(self) -> float:
+        return max(_SMALLEST, float(ml_dtypes.finfo(self.plain.dtype).smallest_normal) ** 0.5 / 8)
+
+    def normal(self, scale: float = 1) -> Array:
+        return np.asarray(self.random.standard_normal(self.plain.shape, np.float32) * np.float64(scale))
+
+    def uniform(self, low: float, high: float) -> Array:
+        return np.asarray(self.random.uniform(low, high, self.plain.shape))
+
+    def among(self, choices: Any) -> Array:
+        """Use every choice, if there is room for all."""
+        places = self.random.permutation(max(self.plain.size, len(choices)))[: self.plain.size] % len(choices)
+        return np.asarray(choices)[places].reshape(self.plain.shape)
+
+    def sprinkled(self, choices: Any) -> Array:
+        is_chosen = self.among([True, False, False, False])
+        is_chosen.flat[: 0 if is_chosen.any() else 1] = True
+        return np.where(is_chosen, self.among(choices), self.plain)
+
+    def padded(self, *, on_the_left: bool) -> Array:
+        """Return rows of ones and zeros, each with at least one of the first."""
+        *rows, length = self.plain.shape or (1,)
+        lengths = self.random.integers(1, max(length, 2), rows)
+        mask = np.arange(length) < np.asarray(lengths)[..., None]
+        return (mask[..., ::-1] if on_the_left else mask).reshape(self.plain.shape)
+
+
+Fill = Callable[[Slot], Any]
+"""Returns None to leave the tensor as it is."""
+
+
+def _leave(slot: Slot) -> None: ...
+
+
+@dataclass(frozen=True)
+class Pattern:
+    name: str
+    floats: Fill = _leave
+    integers: Fill = _leave
+    masks: Fill = _leave
+    indices: Fill = _leave
+    edge: str | None = None
+    """The kind of caveat that a difference on these values is. None for ordinary values, on which it is a failure."""
+
+    def fill(self, slot: Slot) -> Array:
+        plain, role = slot.plain, slot.role
+        if plain.dtype.kind in "OSUc" or not plain.size or role.is_axes or role.is_fraction or role.vocabulary:
+            return plain
+        is_mask = plain.ndim > 1 and (role.is_mask or role.tested in ([0], [1]))
+        if role.tables:
+            filled = self.indices(slot)
+        elif plain.dtype.kind == "b" or (is_mask and not is_float(plain.dtype)):
+            filled = self.masks(slot)
+        elif role.decides_sizes or role.is_length:
+            filled = None  # a large value would fill the memory
+        elif not is_float(plain.dtype):
+            filled = self.integers(slot)
+        elif is_mask and (filled := self.masks(slot)) is not None:
+            filled = np.where(filled, 0, ml_dtypes.finfo(plain.dtype).min) if role.is_additive_mask else filled
+        else:
+            filled = self.floats(slot)
+        return plain if filled is None else _as_type(np.asarray(filled), plain.dtype)
+
+
+def _as_type(values: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind != "b" and not is_float(dtype):
+        limits = ml_dtypes.iinfo(dtype)
+        # The lowest integer is left out: divided by -1, it stops the process.
+        values = np.clip(values.astype(np.int64), limits.min + (limits.min < 0), min(limits.max, 2**63 - 1))
+    with np.errstate(all="ignore"):
+        return np.asarray(values).astype(dtype)
+
+
+def _neighbours(slot: Slot) -> Array:
+    dtype = slot.plain.dtype
+    limits = ml_dtypes.finfo(dtype)
+    marks = np.array([mark for mark in (0, 1, *slot.landmarks) if abs(mark) < float(limits.max) / 4], np.float64)
+    near = 4 * float(limits.eps)
+    return slot.among(np.concatenate([marks, marks * (1 + near), marks * (1 - near), -marks, 2 * marks, marks / 2]))
+
+
+def _at_a_constants_scale(slot: Slot) -> Array:
+    """An epsilon matters where the values, or their squares, are about as small as it is."""
+    marks = [abs(mark) for mark in slot.landmarks if mark] or [1]
+    mark = marks[slot.random.integers(len(marks))] ** slot.random.choice([0.5, 1])
+    return slot.normal(min(max(mark, slot.smallest), slot.largest / 4))
+
+
+def _integer_neighbours(slot: Slot) -> Array:
+    marks = [int(mark) for mark in (0, *slot.landmarks) if abs(mark) <= _LARGEST_INTEGER]
+    return slot.among([sign * mark + step for mark in marks for sign in (1, -1) for step in (-1, 0, 1)])
+
+
+def _ends_of_the_table(slot: Slot) -> Array | None:
+    rows = min((rows for rows in slot.role.tables if rows), default=None)
+    return slot.among([0, rows - 1]) if rows and None not in slot.role.tables else None
+
+
+def _huge_floats(slot: Slot) -> Array:
+    most = float(ml_dtypes.finfo(slot.plain.dtype).max)
+    return slot.sprinkled([most, -most, most / 3, 2 * most**0.5, -2 * most**0.5])
+
+
+def _magnitudes(slot: Slot) -> Array:
+    return np.asarray(np.sign(slot.normal()) * np.exp(slot.uniform(np.log(slot.smallest), np.log(slot.largest))))
+
+
+PLAIN = Pattern("ordinary values")
+
+ORDINARY = (
+    Pattern("constants and their neighbours", _neighbours, _integer_neighbours, indices=_ends_of_the_table),
+    Pattern(
+        "large values",
+        lambda slot: slot.normal(slot.largest**0.5 / 2),
+        lambda slot: slot.uniform(-_LARGEST_INTEGER, _LARGEST_INTEGER),
+        lambda slot: slot.padded(on_the_left=True),
+    ),
+    Pattern("tiny values", lambda slot: slot.normal(1e-3), masks=lambda slot: np.ones_like(slot.plain, bool)),
+    Pattern("ties", lambda slot: slot.among(np.arange(-7, 8) / 2), lambda slot: slot.among([-2, -1, 1, 2])),
+    Pattern("values of every magnitude", _magnitudes, lambda slot: slot.among([-129, -7, 3, 127, 255, 256, 32768])),
+    Pattern("masks padded on the left", masks=lambda slot: slot.padded(on_the_left=True)),
+    Pattern("negative indices", indices=lambda slot: -1 - slot.plain),
+    Pattern("negative values", lambda slot: slot.uniform(-4, -2), lambda slot: -np.abs(slot.plain)),
+    Pattern("zeros", lambda slot: 0 * slot.plain, lambda slot: 0 * slot.plain, indices=lambda slot: 0 * slot.plain),
+    Pattern("values at a constant's scale", _at_a_constants_scale),
+    Pattern("values from -8 to 8", lambda slot: slot.uniform(-8, 8), lambda slot: slot.among(np.arange(-8, 9))),
+    Pattern("few distinct values", lambda slot: slot.among([-1, 0, 1]), lambda slot: slot.among([0, 1])),
+    Pattern("masks padded on the right", masks=lambda slot: slot.padded(on_the_left=False)),
+    Pattern("positive values", lambda slot: np.abs(_magnitudes(slot)), lambda slot: np.abs(slot.plain)),
+    Pattern("very large values", lambda slot: slot.uniform(-slot.largest, slot.largest)),
+    Pattern("very small values", lambda slot: slot.normal(slot.smallest * 100)),
+    Pattern("equal values", lambda slot: np.full(slot.plain.shape, 2), lambda slot: np.full(slot.plain.shape, 2)),
+    Pattern("large negative values", lambda slot: -slot.uniform(0.2, 1) * slot.largest**0.6),
+)
+
+EDGES = (
+    Pattern("NaN", lambda slot: slot.sprinkled([np.nan]), edge="not_finite"),
+    Pattern("infinities", lambda slot: slot.sprinkled([np.inf, -np.inf]), edge="not_finite"),
+    Pattern(
+        "values that overflow",
+        _huge_floats,
+        lambda slot: slot.sprinkled([2**24 + 1, 2**31 + 7, -(2**31) - 7, 2**41 + 1, 2**53 + 1]),
+        edge="overflow",
+    ),
+    Pattern("an all-zero mask", masks=lambda slot: np.zeros_like(slot.plain, bool), edge="empty"),
+    Pattern("negative infinity", lambda slot: slot.among([-np.inf, -np.inf, 1]), edge="not_finite"),
+    Pattern("positive infinity", lambda slot: slot.among([np.inf, np.inf, 1]), edge="not_finite"),
+)
+
+_FIRST_ORDINARY = 4
+_FIRST_EDGES = 3
+
+
+def patterns(rounds: int) -> Iterator[tuple[Pattern, bool]]:
+    """Yield the most telling first. From the second round, each tensor but the first takes a pattern of its own."""
+    in_order = (*ORDINARY[:_FIRST_ORDINARY], *EDGES[:_FIRST_EDGES], *ORDINARY[_FIRST_ORDINARY:], *EDGES[_FIRST_EDGES:])
+    for number in range(rounds):
+        yield from ((pattern, number > 0) for pattern in in_order)
+
+
+def filled(
+    plain: dict[str, Any],
+    roles: Callable[[str], Role],
+    landmarks: set[float],
+    pattern: Pattern,
+    is_mixed: bool,
+    seed: int,
+) -> dict[str, Any]:
+    """Return the values with the pattern put into each tensor that it suits."""
+    random, marks = np.random.default_rng(seed), sorted(landmarks)
+    names = [name for name, value in plain.items() if isinstance(value, np.ndarray)]
+    leader = names[seed % len(names)] if names else None
+    values = dict(plain)
+    for name in names:
+        others = (PLAIN, PLAIN, *ORDINARY)
+        own = others[random.integers(len(others))] if is_mixed and name != leader else pattern
+        values[name] = own.fill(Slot(plain[name], roles(name), marks, random))
+    return values
+
+
+def overrides(default: Array) -> list[Array]:
+    """Return values that a caller might feed in place of an input's default."""
+    if default.dtype.kind == "b":
+        return [np.asarray(~default)]
+    if default.dtype.kind in "OSU":
+        return []
+    wide = default.astype(np.float64 if is_float(default.dtype) else np.int64)
+    if is_float(default.dtype):
+        others = [wide * 1.75 + 0.25, wide / 4, -wide - 1]
+    else:
+        others = [wide + 1, wide - 1, np.flip(wide), wide * 2, np.ones_like(wide), np.full_like(wide, 2)]
+    return [_as_type(np.asarray(other), default.dtype) for other in others if not np.array_equal(other, wide)]
