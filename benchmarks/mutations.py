@@ -3,10 +3,12 @@
     python -m benchmarks.mutations [--only NAME ...]
 
 A fault counts if, on the zoo's own inputs, it moves a tensor beyond the documented tolerance or stops the model.
+A latent fault counts if it leaves a tensor alone on those inputs, and moves it on others (see `latent_faults.py`).
 That is decided here, with plain onnxruntime. The peer is the usual check: the outputs alone, by `numpy.allclose`.
 """
 
 import argparse
+import itertools
 import random
 import tempfile
 from collections import Counter
@@ -17,6 +19,7 @@ import onnx
 import onnx_ir as ir
 
 import onnxmill
+from benchmarks import latent_faults
 from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import all_nodes
@@ -34,6 +37,7 @@ FAULTS = dict.fromkeys([*TINY, "ppocr_cls", "silero_vad"], 25) | {
     "kokoro": 1,
     "kokoro_q8": 1,
 }
+LATENT_FAULTS = dict.fromkeys([*TINY, "ppocr_cls"], 15) | {"minilm": 6}
 SLOW = ("piper", "kokoro", "kokoro_q8")
 WATCHED_VALUES = 700
 RTOL = 1e-4
@@ -126,7 +130,7 @@ def plant(source, result, number):
     history.record(model, "simplify", onnxmill.Claim())
     history.finish()
     onnxmill.save(model, result)
-    return kind.__name__, node.outputs[0].name, history, VerifyOptions()
+    return kind.__name__, node.outputs[0].name, history
 
 
 def observe(path, first, feed):
@@ -165,18 +169,70 @@ def effect(source, result, first, feed):
 def try_faults(name, folder, tally):
     source, result = zoo_path(name), folder / "faulty.onnx"
     for number in range(FAULTS[name]):
-        kind, tensor, history, options = plant(source, result, number)
+        kind, tensor, history = plant(source, result, number)
         moves, noticed = effect(source, result, tensor, zoo_feeds(name)[0])
-        try:
-            level = verify(source, result, options, history).level
-        except onnxmill.Error as error:
-            level = error.code
+        level = verdict(source, result, history)
         caught = level == "verification_failed"
         tally.update(
             planted=1, moving=moves, caught=moves and caught, peer=moves and noticed, quiet=caught and not moves
         )
         if moves and not caught:
             print(f"    missed: {kind} at {tensor!r} (fault {number}) ends as {level}")
+
+
+def watch(path, names, feed):
+    model = onnx.load(path)
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    return dict(zip(names, run_model(model, feed), strict=True))
+
+
+def plant_latent(source, result, number, plain, others):
+    """Save a faulty copy, and return the fault's kind, its tensor, its witness's number and the history."""
+    model, chance = onnxmill.load(source), random.Random(number)
+    history = History(model, VerifyOptions())
+    values = [node.outputs[0] for node in model.graph if node.outputs[0].name in plain]
+    chance.shuffle(values)
+    kinds = (
+        latent_faults.KINDS[(number + shift) % len(latent_faults.KINDS)] for shift in range(len(latent_faults.KINDS))
+    )
+    for kind, value, (witness, other) in itertools.product(kinds, values, enumerate(others)):
+        name = value.name
+        if plain[name].ndim == other[name].ndim and (text := kind(plain[name], other[name], chance)):
+            latent_faults.insert_after(value, text)
+            history.record(model, "simplify", onnxmill.Claim())
+            history.finish()
+            onnxmill.save(model, result)
+            return kind.__name__, name, witness, history
+    raise SystemExit(f"No latent fault fits {source}.")
+
+
+def try_latent_faults(name, folder, tally):
+    source, result, feeds = zoo_path(name), folder / "faulty.onnx", zoo_feeds(name)
+    names = [node.output[0] for node in onnx.load(source).graph.node if node.op_type != "Constant"]
+    seen = watch(source, names, feeds[0])
+    plain = {key: value for key, value in seen.items() if value.dtype == np.float32 and value.ndim and value.size}
+    witnesses = latent_faults.witnesses(feeds)
+    others = [watch(source, list(plain), feed) for feed in witnesses]
+    for number in range(LATENT_FAULTS[name]):
+        kind, tensor, witness, history = plant_latent(source, result, number, plain, others)
+        is_hidden = np.array_equal(watch(result, [tensor], feeds[0])[tensor], plain[tensor])
+        try:
+            is_shown = not is_close(watch(result, [tensor], witnesses[witness])[tensor], others[witness][tensor])
+        except Exception:  # onnxruntime's errors share no base
+            is_shown = True
+        if is_hidden and is_shown:
+            level = verdict(source, result, history)
+            tally.update(latent=1, latent_caught=level == "verification_failed")
+            if level != "verification_failed":
+                print(f"    missed: {kind} at {tensor!r} (latent fault {number}) ends as {level}")
+
+
+def verdict(source, result, history):
+    try:
+        return verify(source, result, VerifyOptions(), history).level
+    except onnxmill.Error as error:
+        return error.code
 
 
 def exact_steps(name):
@@ -205,7 +261,7 @@ def try_exact_changes(name, folder, tally):
 
 SUMMARY = (
     "{planted:d} faults, {moving:d} move a tensor: {caught:d} caught, {peer:d} by outputs alone; "
-    "{quiet:d} others caught. "
+    "{quiet:d} others caught. {latent:d} latent faults: {latent_caught:d} caught. "
     "{exact} exact changes: {refused} refused, {numeric} numeric, {regional} regional, {structure} structure"
 )
 
@@ -218,11 +274,14 @@ def main():
         tally = Counter()
         with tempfile.TemporaryDirectory() as folder:
             try_faults(name, Path(folder), tally)
+            if name in LATENT_FAULTS:
+                try_latent_faults(name, Path(folder), tally)
             try_exact_changes(name, Path(folder), tally)
         print(f"{name:18}{SUMMARY.format_map(tally)}", flush=True)
         total.update(tally)
     print(SUMMARY.format_map(total))
-    raise SystemExit(total["caught"] < 0.99 * total["moving"] or total["refused"] > 0)
+    caught, faults = total["caught"] + total["latent_caught"], total["moving"] + total["latent"]
+    raise SystemExit(caught < 0.99 * faults or total["refused"] > 0)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,12 @@ from onnxmill.verify.snapshot import Snapshot
 
 ErrorT = TypeVar("ErrorT", bound=Error)
 
+_EDGE_SIZES = {
+    "empty": "an empty axis",
+    "axis_name": "two sizes for one axis name",
+    "short_input": "an input that is too short for a window or a scale",
+}
+
 
 @dataclass(frozen=True)
 class Counterexample:
@@ -49,8 +55,8 @@ def failure(
 
 
 def edge_caveat(error: Mismatch, kind: str, trial: TrialSummary) -> Caveat:
-    inputs = "an empty axis" if kind == "empty" and 0 in trial.sizes.values() else trial.values
-    inputs = "two sizes for one axis name" if kind == "axis_name" else inputs
+    is_by_size = kind != "empty" or 0 in trial.sizes.values()
+    inputs = _EDGE_SIZES[kind] if kind in _EDGE_SIZES and is_by_size else trial.values
     problem = error.problem[0].lower() + error.problem[1:]
     return Caveat(kind=kind, message=f"With {inputs}, {problem}", trial=trial)
 

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
 
 from onnxmill.core.evidence import Caveat
+from onnxmill.graph.protos import attribute_of
 from onnxmill.verify.comparison import (
     Difference,
     Tolerance,
@@ -24,6 +25,7 @@ from onnxmill.verify.declarations import false_declaration
 from onnxmill.verify.failure import Mismatch, edge_caveat, failure
 from onnxmill.verify.frames import Frame, Iterations, Types, branch_frames
 from onnxmill.verify.graph_diff import GraphDiff, Region, SubgraphDiff
+from onnxmill.verify.inputs.roles import window_sizes
 from onnxmill.verify.parts import Part
 from onnxmill.verify.rounding import SecondOpinion
 from onnxmill.verify.runtime import RunFailed, Values
@@ -179,12 +181,13 @@ class RegionChecker:
                         self._check_regions(changes, [region], stages, on_fault)
                     return
                 if not error.out_of_memory and not error.unsupported:
-                    on_fault(_stoppage(changes, regions[0], error, frame, stages.types), frame)
+                    stoppage = _stoppage(changes, regions[0], error, frame, stages.types)
+                    on_fault(stoppage, _reclassified(changes, regions[0], frame))
                 continue
             for region in regions:
                 got = runner.output(region, made, frame.values)
                 if mismatch := self._compare(changes, region, got, frame, stages.types):
-                    on_fault(mismatch, frame)
+                    on_fault(mismatch, _reclassified(changes, region, frame))
             for name in runner.declared if declarations else ():
                 self._check_declaration(changes, name, made[name], frame)
         self._opinions.clear()
@@ -260,6 +263,22 @@ class _RegionRunner:
 def _is_empty_by_design(region: Region, value: Any) -> bool:
     """Tell a constant, or no axes of a shape, from a value that other inputs might fill."""
     return not region.reads or (isinstance(value, np.ndarray) and value.shape == (0,) and value.dtype == np.int64)
+
+
+def _reclassified(changes: GraphDiff, region: Region, frame: Frame) -> Frame:
+    """ONNX does not say what a window gives on an input that is shorter than it, though onnxruntime runs some."""
+    if frame.edge or not frame.is_aimed or region.is_by_user:
+        return frame
+    for node in (changes.source.nodes[index] for index in changes.nodes_behind(changes.source, region.source_name)):
+        windows, sizes = window_sizes(node), np.shape(frame.values.get(node.input[0], ()))[2:] if node.input else ()
+        pads = attribute_of(node, "pads").ints or [0] * 2 * len(sizes)
+        padded = (size + before + after for size, before, after in zip(sizes, pads, pads[len(sizes) :], strict=False))
+        is_padded_to_fit = attribute_of(node, "auto_pad").s.startswith(b"SAME")
+        if not is_padded_to_fit and any(size < window for size, window in zip(padded, windows, strict=False)):
+            return replace(frame, edge="short_input")
+        if node.op_type in ("Resize", "Upsample") and not np.size(frame.values[region.source_name]):
+            return replace(frame, edge="short_input")
+    return frame
 
 
 def _mismatch(changes: GraphDiff, region: Region, found: Difference, frame: Frame, types: Types) -> Mismatch:

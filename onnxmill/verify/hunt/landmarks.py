@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from onnxmill.graph.protos import attribute_of, nodes_within
+from onnxmill.verify.inputs.roles import window_sizes
 from onnxmill.verify.inputs.symbolic import LARGEST_SIZE
 from onnxmill.verify.scope import Scope
 
@@ -55,11 +56,8 @@ class Landmarks:
         self.period = max(self.period, *(period for period in periods if period <= _LONGEST_PERIOD))
 
     def _add_windows(self, node: onnx.NodeProto, scope: Scope) -> None:
-        kernel = list(attribute_of(node, "kernel_shape").ints)
-        if not kernel and node.op_type in _CONVOLUTIONS and (weights := scope.constant(node.input[1])) is not None:
-            kernel = list(weights.dims[2:])
-        dilations = attribute_of(node, "dilations").ints or [1] * len(kernel)
-        self.thresholds |= {(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=False)}
+        weights = scope.constant(node.input[1]) if node.op_type in _CONVOLUTIONS else None
+        self.thresholds.update(window_sizes(node, () if weights is None else weights.dims[2:]))
         self.thresholds |= {window for name in _WINDOWS if (window := attribute_of(node, name).i) > 0}
         if node.op_type == "Slice" and (table := scope.constant(node.input[0])) is not None:
             self.thresholds.update(table.dims)

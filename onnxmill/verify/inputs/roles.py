@@ -1,7 +1,7 @@
 """Reads from the graph what each input is for."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -195,3 +195,10 @@ class Roles:
 
 def _sets_size(node: onnx.NodeProto, place: int) -> bool:
     return (node.op_type, place) in _SIZES or (node.op_type, place) in _LENGTHS
+
+
+def window_sizes(node: onnx.NodeProto, kernel: Sequence[int] = ()) -> list[int]:
+    """Return how far a pool's or a convolution's window reaches on each axis. `kernel` serves if it names none."""
+    kernel = attribute_of(node, "kernel_shape").ints or kernel
+    dilations = attribute_of(node, "dilations").ints or [1] * len(kernel)
+    return [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=False)]
