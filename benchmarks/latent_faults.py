@@ -1,7 +1,7 @@
 """Faults that show only at some sizes or values, for `benchmarks.mutations` to plant.
 
-Each kind is given a tensor's values on the zoo's first inputs and on a witness: other inputs of the model. It writes, in
-ONNX text, nodes that leave the tensor alone on the first and spoil it on the second, or returns None if it cannot.
+Each kind is given a tensor's values on the zoo's first inputs and on a witness: other inputs of the model. It writes,
+in ONNX text, nodes that leave the tensor alone on the first and spoil it on the second, or returns None.
 """
 
 import numpy as np
@@ -29,7 +29,8 @@ def flush_small(plain, other, chance):
     """As a misplaced epsilon does."""
     limit = float(np.abs(plain[plain != 0]).min(initial=1)) / 2
     if ((other != 0) & (np.abs(other) < limit)).mean() > 0.5:
-        return f"least = {number(limit)} size = Abs(x) small = Less(size, least) zero = {number(0)} y = Where(small, zero, x)"
+        test = f"least = {number(limit)} size = Abs(x) small = Less(size, least)"
+        return f"{test} zero = {number(0)} y = Where(small, zero, x)"
     return None
 
 

@@ -146,7 +146,8 @@ class _Rerun:
         try:
             for (part, op_type, biases, _), rounds in zip(self._operations, rounding, strict=True):
                 feed = {name: biases[name] if name in biases else values[name] for name in part.inputs}
-                if not rounds:
+                # Whatever is made of zeros alone is made exactly.
+                if not rounds or not any(array.any() for value in feed.values() for array in arrays_in(value)):
                     values |= part.run(feed)
                     continue
                 made = part.run({name: nudged(value, direction, random) for name, value in feed.items()})
