@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from onnxmill.graph.origin import Origin
-from onnxmill.graph.protos import bodies, declared_dims, first_output, nodes_within
+from onnxmill.graph.protos import bodies, declared_dims, first_output, names_within, nodes_within
 from onnxmill.verify.comparison import is_finite
 from onnxmill.verify.failure import Counterexample
 from onnxmill.verify.fingerprints import Digests, Fingerprints
@@ -225,3 +225,22 @@ def _suspicion(culprit: Attribution) -> tuple[bool, ...]:
 def _are_weights(old: onnx.TensorProto | None, new: onnx.TensorProto | None) -> bool:
     """Steps repair shapes and axes in place, but never weights."""
     return old is not None and new is not None and old.dims == new.dims and old.data_type != onnx.TensorProto.INT64
+
+
+def restore_inner_names(source: onnx.GraphProto, result: onnx.GraphProto) -> None:
+    """Where a node took an output's name because what followed it was removed, give it its own back, and an Identity.
+
+    The node is then seen to be unchanged, and the region is only what was removed.
+    """
+    outputs = {value.name for value in result.output if value.type.HasField("tensor_type")}
+    taken = names_within(result)
+    gone = {(node.op_type, *node.input): node for node in source.node if not taken.issuperset(node.output)}
+    for index in reversed(range(len(result.node))):
+        node = result.node[index]
+        old = gone.get((node.op_type, *node.input)) if not outputs.isdisjoint(node.output) else None
+        if old is not None and (old.domain, old.attribute) == (node.domain, node.attribute):
+            for place, (own, name) in enumerate(zip(old.output, list(node.output), strict=False)):
+                if name in outputs and own and own not in taken:
+                    node.output[place] = own
+                    taken.add(own)
+                    result.node.insert(index + 1, onnx.helper.make_node("Identity", [own], [name]))

@@ -15,7 +15,7 @@ from onnxmill.core.errors import NotVerifiable, VerificationFailed
 from onnxmill.core.evidence import Caveat, OutputDifference, Verification
 from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
-from onnxmill.graph.protos import names_within
+from onnxmill.graph.protos import names_within, opsets_of
 from onnxmill.verify.baseline import Baseline, run_source, search_without_running
 from onnxmill.verify.comparison import Array, Difference, Tolerance, difference, forgiving, worst
 from onnxmill.verify.declarations import input_sizes
@@ -23,7 +23,7 @@ from onnxmill.verify.failure import Counterexample, blamed, failure
 from onnxmill.verify.fingerprints import Digests
 from onnxmill.verify.frames import Frame
 from onnxmill.verify.freed import FreedAxes
-from onnxmill.verify.graph_diff import GraphDiff, Region
+from onnxmill.verify.graph_diff import GraphDiff, Region, restore_inner_names
 from onnxmill.verify.history import Segment
 from onnxmill.verify.hunt.hunter import Hunter
 from onnxmill.verify.hunt.values import PLAIN, overrides
@@ -83,6 +83,8 @@ class _Comparison:
         self._source, flat = _with_inputs_required(source, given.names), self._saved.copy()
         for model in (self._source, flat):
             inline_functions(model.proto)
+        if "" in opsets_of(flat.proto):
+            restore_inner_names(self._source.proto.graph, flat.proto.graph)
         if draws_random([*self._source.proto.graph.node, *flat.proto.graph.node]):
             shared = names_within(self._source.proto.graph) & names_within(flat.proto.graph)
             for model in (self._source, flat):

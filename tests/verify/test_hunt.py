@@ -26,7 +26,7 @@ def deep_inside(nodes, constants=""):
 
 
 def behind_a_custom_operator(nodes, constants=""):
-    declared = f"float[n,t,8] h {constants}"
+    declared = f"float[n,t,8] h, float unused = {{0}} {constants}"
     return f"{HEADER} g (float[n,t,8] x) => (float[?,?,?] y) <{declared}> {{ h = acme.Secret(x) {nodes} }}"
 
 

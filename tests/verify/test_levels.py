@@ -112,7 +112,7 @@ def test_a_change_that_only_large_inputs_reach_is_judged_on_those(jobs):
 
 def test_a_changed_value_that_is_always_nan_is_not_numeric(jobs):
     model = """g (float[n] x) => (float[n] y, float[n] z) {
-        e = Cosh(x)  m = Neg(e)  nan = Sqrt(m)  y = Add(nan, x)  z = Abs(x)
+        e = Cosh(x)  m = Cosh(e)  nan = Asin(m)  y = Add(nan, x)  z = Abs(x)
     }"""
     assert "rule 'mine'" in jobs.refused(model, ADD_TO_SUB, code="not_verifiable").message
     verification = jobs.run(model.replace("Add(nan, x)", "Gelu(nan)"), {"type": "convert_opset", "opset": 18}, opset=20)

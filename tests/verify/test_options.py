@@ -19,7 +19,8 @@ def test_tolerances_are_obeyed(jobs):
     slightly_off = rewrite("Relu(x)", "Mul(Max(x, 0), 1.01)")
     jobs.refused(RELU, slightly_off)
     assert jobs.run(RELU, slightly_off, rtol=0.02).level == "numeric"
-    assert jobs.run(RELU, slightly_off, atol=1).level == "numeric"
+    assert jobs.run(RELU, slightly_off, atol=1, inputs={"x": {"low": -50, "high": 50}}).level == "numeric"
+    jobs.refused(RELU, slightly_off, atol=1)
     jobs.refused(RELU, rewrite("Relu(x)", "Div(Mul(Max(x, 0), 0.3), 0.3)"), rtol=0, atol=0)
 
 
@@ -42,20 +43,21 @@ def test_given_values_are_fed_under_either_name(jobs, name, given):
 
 def test_a_given_value_overrides_a_default(jobs):
     model = "g (float[n] x, float gain) => (float[n] y) <float gain = {1}> { s = Mul(x, gain)  y = Relu(s) }"
-    assert jobs.run(model, CLIPPED).level == "numeric"
-    jobs.refused(model, CLIPPED, inputs={"gain": {"value": 1e4}})
+    small = {"x": {"low": -1, "high": 1}}
+    assert jobs.run(model, CLIPPED, inputs=small).level == "numeric"
+    jobs.refused(model, CLIPPED, inputs=small | {"gain": {"value": 1e4}})
 
 
 @pytest.mark.parametrize("name", ["x", "pixels"])
-def test_a_sample_shows_what_made_up_inputs_miss(jobs, name):
+def test_a_sample_is_tried_before_made_up_inputs(jobs, name):
     samples = [sample(jobs, **{name: np.array([[1.0, 600.0]])})]
-    assert jobs.run(RELU, CLIPPED).level == "numeric"
     assert jobs.refused(RELU, *RENAMES, CLIPPED, samples=samples).details["sample"] == "real.npz"
 
 
-def test_samples_at_two_sizes_are_all_that_is_tried(jobs):
+def test_samples_at_two_sizes_replace_the_plain_trials_but_not_the_aimed_ones(jobs):
     samples = [sample(jobs, f"{n}.npz", x=np.full((n, 2), n)) for n in (1, 2)]
-    verification = jobs.run(RELU, WRONG_RELU, samples=samples)
+    jobs.refused(RELU, WRONG_RELU, samples=samples)
+    verification = jobs.run(RELU, EXACT_RELU, samples=samples)
     assert (verification.level, [trial.sample for trial in verification.trials]) == ("numeric", ["1.npz", "2.npz"])
 
 

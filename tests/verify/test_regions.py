@@ -45,8 +45,8 @@ def test_the_tolerance_follows_the_element_type(jobs):
     assert jobs.compare(scaled_tanh(), scaled_tanh(after=1.00002)).level == "numeric"
 
 
-def test_cancellation_in_an_exact_rule_is_not_a_fault(jobs):
-    assert jobs.run(scaled_tanh(before=1e-5), EXACT_TANH).level == "regional"
+def test_cancellation_in_a_rule_is_not_excused_once_it_reaches_the_outputs(jobs):
+    assert "The output 'y' differs" in jobs.refused(scaled_tanh(before=1e-5), EXACT_TANH).message
 
 
 def test_a_mask_does_not_loosen_the_tolerance_for_the_scores_beside_it(jobs):

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxmill.core.evidence import TrialSummary
 from onnxmill.graph.protos import nodes_within
-from onnxmill.shapes.sizes import Size, symbol
+from onnxmill.shapes.sizes import Size, evaluate, symbol
 from onnxmill.verify.baseline import Baseline
 from onnxmill.verify.graph_diff import GraphDiff
 from onnxmill.verify.hunt.landmarks import Landmarks
@@ -18,13 +18,14 @@ from onnxmill.verify.hunt.probes import may_never_end
 from onnxmill.verify.hunt.sizes import SizePlanner, interleaved
 from onnxmill.verify.hunt.values import ORDINARY, PLAIN, Pattern, filled, patterns
 from onnxmill.verify.inputs.search import Trial
-from onnxmill.verify.inputs.symbolic import Sizes, volume
+from onnxmill.verify.inputs.sizing import spelled_out
+from onnxmill.verify.inputs.symbolic import Formulas, Sizes, volume
 from onnxmill.verify.runtime import RunFailed, Values
 
 # Work is counted in elements and not in seconds, so that a job's verdict does not depend on the machine.
 _WORK = 2**24
 _WORK_OF_A_RUN = 2**17
-_WORK_OF_A_NODE = 2**12
+_WORK_OF_A_NODE = 2**13
 _ITERATIONS = 16
 _LONGEST_LOOP = 64
 _LARGEST_AFFORDABLE = 2**26
@@ -67,6 +68,8 @@ class WholeModelHunt:
         free = {name: value for name, value in feed.items() if name not in search.stated}
         feed |= filled(free, search.role, self._landmarks.values, pattern, is_mixed, seed)
         edge = "empty" if 0 in sizes.values() and 0 not in self.base.values() else pattern.edge
+        if any(evaluate(size, sizes) != sizes[axis] for axis, size in self._names_as_formulas.items()):
+            edge = "axis_name"
         return self._attempt(TrialSummary(sizes=sizes, seed=seed, values=pattern.name), feed, edge)
 
     def can_afford(self, sizes: Sizes) -> bool:
@@ -144,6 +147,11 @@ class WholeModelHunt:
             new_nodes = {index for region in changes.regions for index in region.nodes}
             found |= Landmarks.of(changes.source, old_nodes) | Landmarks.of(changes.result, new_nodes)
         return found
+
+    @cached_property
+    def _names_as_formulas(self) -> Formulas:
+        formulas = spelled_out(self.baseline.layout.axes)
+        return {axis: size for axis, size in formulas.items() if evaluate(size, self.base) == self.base[axis]}
 
     @cached_property
     def _node_count(self) -> int:

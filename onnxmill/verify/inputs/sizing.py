@@ -69,7 +69,7 @@ class Sizing:
         return {axis: sizes[axis] for axis in self._layout.axes}
 
     def _all_guesses(self) -> Iterator[Guess]:
-        yield Guess(self._spelled_out(), self._first_rung)
+        yield Guess(spelled_out(self._layout.axes), self._first_rung)
         if not self._layout.axes:
             return
         guesses = list(itertools.islice(self._relations(), _MOST_GUESSES))
@@ -79,13 +79,6 @@ class Sizing:
             for leading in (2, 1):
                 yield from (Guess(formulas, rung, leading=leading) for formulas in guesses[:count])
             yield Guess(guesses[0], rung, leading=_LADDER[rung][0])  # a first axis need not be a batch
-
-    def _spelled_out(self) -> Formulas:
-        """Exporters name an axis `past + seq`, and most often mean it."""
-        axes = self._layout.axes
-        plain = {axis for axis in axes if axis.isidentifier()}
-        parsed = {axis: parse_size(axis, plain) for axis in axes if axis not in plain}
-        return {axis: size for axis, size in parsed.items() if set(symbols_of(size)) <= plain}
 
     def _relations(self) -> Iterator[Formulas]:
         forced = dict(self._symbolic().forced)
@@ -121,6 +114,13 @@ class Sizing:
                 if isinstance(dim, str) and dim.endswith(f"[{place}]") and dim in self._others and any(pattern):
                     groups.setdefault((pattern, place), []).append(dim)
         return {axis: size for group in groups.values() for axis, size in _same(group).items()}
+
+
+def spelled_out(axes: list[str]) -> Formulas:
+    """Exporters name an axis `past + seq`, and most often mean it."""
+    plain = {axis for axis in axes if axis.isidentifier()}
+    parsed = {axis: parse_size(axis, plain) for axis in axes if axis not in plain}
+    return {axis: size for axis, size in parsed.items() if set(symbols_of(size)) <= plain}
 
 
 def _near(last: Guess, trial: int) -> Iterator[Guess]:
