@@ -140,7 +140,7 @@ def _parse_url(text: str) -> httpx.URL:
 def _generated_key() -> str | None:
     """Return the key that `onnxmill up` made, if it ran in this folder."""
     path = Path(os.environ.get("ONNXMILL_DATA") or ".onnxmill").expanduser() / "api-key"
-    return path.read_text() if os.access(path, os.R_OK) else None
+    return path.read_text(encoding="utf-8") if os.access(path, os.R_OK) else None
 
 
 def _checked_key(key: str | None) -> str:

@@ -117,8 +117,8 @@ def _normal_location(location: str, tensor_name: str) -> str:
 def open_data_file(graph_path: Path, location: str, least_size: int) -> DataFile:
     real_graph = graph_path.resolve()
     path = real_graph if location == IN_GRAPH_FILE else Path(os.path.realpath(graph_path.parent / location))
-    # In the Hugging Face cache, the graph and its weights are all links into one folder of blobs.
-    if not path.is_relative_to(graph_path.parent.resolve()) and path.parent != real_graph.parent:
+    is_beside = path.is_relative_to(graph_path.parent.resolve()) or path.parent == real_graph.parent
+    if not is_beside and not _is_blob_of_same_repository(graph_path.parent / location, graph_path):
         raise _outside(location, "it is a link to another place")
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         raise InvalidModel(
@@ -129,6 +129,18 @@ def open_data_file(graph_path: Path, location: str, least_size: int) -> DataFile
         cause = lookalike(path) or "it is truncated, or belongs to another model. Copy or download it again."
         raise InvalidModel(f"The weights file {file.name!r} has {file.size:,} bytes, not {least_size:,}: {cause}")
     return file
+
+
+def _is_blob_of_same_repository(link: Path, graph_path: Path) -> bool:
+    """In the Hugging Face cache a file links to its repository's `blobs`, and a large one on to the cache's own."""
+    blobs, real = _linked_folder(graph_path), Path(os.path.realpath(link))
+    if blobs is None or blobs.name != "blobs" or _linked_folder(link) != blobs:
+        return False
+    return real.parent == blobs or real.parent == (blobs.parent.parent / "blobs" / real.name[:2]).resolve()
+
+
+def _linked_folder(link: Path) -> Path | None:
+    return (link.parent / link.readlink()).parent.resolve() if os.path.islink(link) else None  # noqa: PTH114 (as above)
 
 
 def _outside(location: str, why: str) -> InvalidModel:

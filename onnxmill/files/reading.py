@@ -125,7 +125,7 @@ def _without_data(buffer: Buffer, start: int, end: int) -> bytes:
     tensor.external_data.add(key="location", value=IN_GRAPH_FILE)
     tensor.external_data.add(key="offset", value=str(field.body))
     # Each page that was looked at would otherwise stay resident, with its neighbours.
-    if isinstance(buffer, mmap.mmap):
+    if isinstance(buffer, mmap.mmap) and hasattr(buffer, "madvise") and hasattr(mmap, "MADV_DONTNEED"):
         buffer.madvise(mmap.MADV_DONTNEED)
     return tensor.SerializeToString()
 

@@ -29,7 +29,8 @@ def save(
         replaced = {(path.parent / file.name).resolve() for file in (files.graph, *files.weights)}
         for file in data_files(model):
             if file.path in replaced:
-                file.hold_open()
+                with write_errors(path):
+                    file.hold_open()
         move_into_place(files, staged, path)
 
 

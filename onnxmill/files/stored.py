@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import tempfile
+import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -17,7 +19,10 @@ from onnxmill.core.errors import InvalidModel
 LARGE_TENSOR_BYTES = 4096
 """Smaller tensors stay in the graph: onnx and onnxruntime read shapes, axes and pads only from there."""
 
+CAN_REPLACE_OPEN_FILES = os.name != "nt"
+
 _CHUNK_BYTES = 2**20
+_seeking = threading.Lock()
 
 
 class ByteRange(NamedTuple):
@@ -35,7 +40,7 @@ class DataFile:
         self.spans: set[ByteRange] = set()
         """Where the model had tensors here when it was loaded."""
         self._status = path.stat()
-        self._held: int | None = None
+        self._held: BinaryIO | None = None
 
     @property
     def size(self) -> int:
@@ -43,27 +48,38 @@ class DataFile:
 
     def hold_open(self) -> None:
         """Keep today's bytes readable after another file takes this one's name."""
-        if self._held is None:
-            self._held = os.open(self.path, os.O_RDONLY)
-            weakref.finalize(self, os.close, self._held)
+        if self._held is not None:
+            return
+        if CAN_REPLACE_OPEN_FILES:
+            self._held = self.path.open("rb")
+        else:
+            copy = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as this object)
+            copy.writelines(self.chunks(0, self.size))
+            copy.flush()
+            self._held, self._status = copy, os.fstat(copy.fileno())
+        weakref.finalize(self, self._held.close)
 
     def chunks(self, offset: int, length: int) -> Iterator[bytes]:
-        with self._descriptor() as descriptor:
+        with self._opened() as file:
             for start in range(offset, offset + length, _CHUNK_BYTES):
-                yield os.pread(descriptor, min(_CHUNK_BYTES, offset + length - start), start)
+                yield read_at(file.fileno(), min(_CHUNK_BYTES, offset + length - start), start)
+            if _identity(os.fstat(file.fileno())) != _identity(self._status):
+                raise InvalidModel(f"{self.name!r} has changed since the model was loaded from it. Load it again.")
 
-    @contextlib.contextmanager
-    def _descriptor(self) -> Iterator[int]:
+    def _opened(self) -> contextlib.AbstractContextManager[BinaryIO]:
         try:
-            descriptor = os.open(self.path, os.O_RDONLY) if self._held is None else os.dup(self._held)
+            return contextlib.nullcontext(self._held) if self._held else self.path.open("rb", buffering=0)
         except OSError as error:
             raise InvalidModel(f"Cannot read the weights in {self.name!r}: {error.strerror}.") from None
-        try:
-            yield descriptor
-            if _identity(os.fstat(descriptor)) != _identity(self._status):
-                raise InvalidModel(f"{self.name!r} has changed since the model was loaded from it. Load it again.")
-        finally:
-            os.close(descriptor)
+
+
+def read_at(descriptor: int, length: int, offset: int) -> bytes:
+    """`os.pread`, which Windows lacks."""
+    if hasattr(os, "pread"):
+        return os.pread(descriptor, length, offset)
+    with _seeking, open(descriptor, "rb", closefd=False) as file:
+        file.seek(offset)
+        return file.read(length)
 
 
 def _identity(status: os.stat_result) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ from onnxmill.core.errors import InvalidPipeline, LimitExceeded
 MAX_BYTES = 2**20
 MAX_NESTING = 32
 MAX_VALUES = 200_000
+MAX_EXPANDED_CHARACTERS = 4 * 2**20
 
 
 class _Number:
@@ -63,20 +64,26 @@ def parse_document(text: bytes | str) -> object:
 
 def _check_size(text: bytes | str) -> None:
     """Measure the document with its aliases written out, before anything is built from it."""
-    count = 0
-    open_collections: list[tuple[str | None, int]] = []
-    anchor_sizes: dict[str | None, int] = {}
+    values = characters = 0
+    open_collections: list[tuple[str | None, int, int]] = []
+    anchor_sizes: dict[str | None, tuple[int, int]] = {}
     for event in YAML(typ="safe", pure=True).parse(text):
+        size = (1, 0)
         if isinstance(event, events.CollectionStartEvent):
-            open_collections.append((event.anchor, count))
-            anchor_sizes[event.anchor] = MAX_VALUES  # until it closes, an alias to it is an endless nest
+            open_collections.append((event.anchor, values, characters))
+            anchor_sizes[event.anchor] = (MAX_VALUES, 0)  # until it closes, an alias to it is an endless nest
         elif isinstance(event, events.CollectionEndEvent):
-            anchor, count_at_start = open_collections.pop()
-            anchor_sizes[anchor] = count - count_at_start
-        count += anchor_sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+            anchor, values_at_start, characters_at_start = open_collections.pop()
+            anchor_sizes[anchor] = (values - values_at_start, characters - characters_at_start)
+        elif isinstance(event, events.ScalarEvent):
+            size = anchor_sizes[event.anchor] = (1, len(event.value))
+        elif isinstance(event, events.AliasEvent):
+            size = anchor_sizes.get(event.anchor, size)
+        values, characters = values + size[0], characters + size[1]
         if len(open_collections) > MAX_NESTING:
             raise LimitExceeded(f"The document is nested deeper than the limit of {MAX_NESTING} levels.")
-        if count > MAX_VALUES:
+        if values > MAX_VALUES or characters > MAX_EXPANDED_CHARACTERS:
             raise LimitExceeded(
-                f"With its aliases written out, the document passes the limit of {MAX_VALUES:,} values."
+                f"With its aliases written out, the document passes the limit of {MAX_VALUES:,} values "
+                f"or {MAX_EXPANDED_CHARACTERS:,} characters."
             )

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.files.stored import read_at
 from onnxmill.files.writing import write_errors
 from onnxmill.graph.editor import Editor
 from onnxmill.graph.origin import Origin
@@ -39,7 +40,7 @@ class Spill:
         return ir.LazyTensor(read, tensor.dtype, tensor.shape)
 
     def _read(self, offset: int, length: int, dtype: np.dtype, shape: tuple[int, ...]) -> ir.TensorProtocol:
-        return ir.Tensor(np.frombuffer(os.pread(self._descriptor, length, offset), dtype).reshape(shape))
+        return ir.Tensor(np.frombuffer(read_at(self._descriptor, length, offset), dtype).reshape(shape))
 
     @functools.cached_property
     def _descriptor(self) -> int:

@@ -1,18 +1,17 @@
 """The `numeric` and `regional` levels: both models run, one after the other, and every change is judged."""
 
 import math
-import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 import onnx
-import psutil
 
 from onnxmill.core.claims import Approximate, Claim
 from onnxmill.core.errors import NotVerifiable, VerificationFailed
 from onnxmill.core.evidence import Caveat, OutputDifference, Verification
+from onnxmill.core.memory import spare_bytes
 from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.protos import names_within, opsets_of
@@ -352,14 +351,3 @@ def _size_warnings(baseline: Baseline) -> list[str]:
     if len(distinct_sizes(baseline.trials)) > 1 or not set(baseline.layout.axes) - baseline.layout.pinned.keys():
         return []
     return ["The models were compared at only one size of their dynamic axes."]
-
-
-def spare_bytes() -> int:
-    """Return the memory that this process may still take."""
-    spare: int = psutil.virtual_memory().available
-    if sys.platform == "linux":
-        process = psutil.Process()
-        limit, _ = process.rlimit(psutil.RLIMIT_DATA)
-        if limit != psutil.RLIM_INFINITY:
-            spare = min(spare, limit - process.memory_info().data)
-    return max(spare, 0)

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from onnxmill_service.api import batches, health, jobs, pipelines, triggers, uploads
+from onnxmill_service.api.bodies import large_body_limiter
 from onnxmill_service.api.dependencies import BodyLimit
 from onnxmill_service.api.problems import add_problem_handlers, problems
 from onnxmill_service.api.waiting import CompletionWatcher
@@ -41,6 +42,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.job_watcher = CompletionWatcher(service.database, tables.jobs, shortest_pause=0.02)
     app.state.batch_watcher = CompletionWatcher(service.database, tables.batches, shortest_pause=0.2)
     app.state.health_probes = health.health_probes(service)
+    app.state.large_body_limiter = large_body_limiter()
     app.add_middleware(BodyLimit)
     add_problem_handlers(app)
     for router in V1_ROUTERS:

@@ -28,7 +28,9 @@ def start_process(settings: Settings) -> Service:
     configure_logs(settings)
     if settings.stop_with_stdin:
         threading.Thread(target=_stop_when_stdin_closes, daemon=True).start()
-    return Service(settings, open_database(settings), Broker(settings.broker_address))
+    service = Service(settings, open_database(settings), Broker(settings.broker_address))
+    service.broker.refuse_unusable()
+    return service
 
 
 def _stop_when_stdin_closes() -> None:

@@ -5,8 +5,10 @@ Every key may read all the saved ones.
 
 import hashlib
 import re
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
+import pydantic_core
 from pydantic import BeforeValidator, Field
 from sqlalchemy import ColumnElement, Connection, exists, select
 
@@ -62,7 +64,12 @@ def resolve_pipeline(connection: Connection, pipeline: Pipeline | str) -> Resolv
         saved = get_pipeline(connection, pipeline)
     except NotFound as error:
         raise InvalidPipeline(error.message) from None
-    return ResolvedPipeline(Pipeline.parse(saved.pipeline), f"{saved.name}@{saved.version}")
+    return ResolvedPipeline(_parse_stored(pydantic_core.to_json(saved.pipeline)), f"{saved.name}@{saved.version}")
+
+
+@lru_cache(maxsize=16)  # its rules are compiled as it is parsed, which a job that only names it should not pay for
+def _parse_stored(document: bytes) -> Pipeline:
+    return Pipeline.parse(pydantic_core.from_json(document))
 
 
 def find_version(connection: Connection, name: str, version: int | None = None) -> SavedPipeline | None:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 
 MAX_URI_BYTES = 2000  # a PostgreSQL index holds no entry much longer
 MAX_SEGMENT_BYTES = 255
+MAX_DEPTH = 100  # Python makes, lists and removes folders by recursion
 
 OPENINGS = {"s3": "s3://", "file": "file:///", "hf": "hf://", "models": "models:/"}
 """How the URIs of each scheme begin."""
@@ -52,7 +53,12 @@ class Uri:
         return OPENINGS[self.scheme] + (quote(path) if self.scheme == "file" else path)
 
     def __truediv__(self, relative: str) -> Self:
-        return type(self)(self.scheme, (*self.segments, *relative.split("/")))
+        return type(self)(self.scheme, (*self.segments, *relative.split("/"))).within_depth()
+
+    def within_depth(self) -> Self:
+        if len(self.segments) > MAX_DEPTH:
+            raise ValueError(f"a path is at most {MAX_DEPTH} names deep.")
+        return self
 
     @property
     def name(self) -> str:
@@ -95,7 +101,7 @@ def check_segment(segment: str) -> str:
 
 
 def canonical_file_uri(text: str) -> str:
-    uri = Uri.parse(text.strip())
+    uri = Uri.parse(text.strip()).within_depth()
     is_alias = uri.scheme == "models" and any("@" in segment for segment in uri.segments)
     if text.strip().endswith("/") or (len(uri.segments) < (3 if uri.scheme == "hf" else 2) and not is_alias):
         example = "version, such as {}3" if uri.scheme == "models" else "file, such as {}model.onnx"
@@ -104,7 +110,7 @@ def canonical_file_uri(text: str) -> str:
 
 
 def canonical_prefix(text: str) -> str:
-    return str(Uri.parse(text.strip()))
+    return str(Uri.parse(text.strip()).within_depth())
 
 
 FileUri = Annotated[str, Field(max_length=MAX_URI_BYTES), AfterValidator(canonical_file_uri)]

@@ -215,6 +215,28 @@ def test_a_model_in_the_hugging_face_cache_loads(weighty, tmp_path):
     np.testing.assert_array_equal(weight.numpy(), floats(64, 64, seed=0))
 
 
+@pytest.mark.parametrize("shared", [["model.onnx"], ["w.bin"], ["model.onnx", "w.bin"]], ids=" and ".join)
+def test_a_model_whose_blobs_the_whole_hugging_face_cache_shares_runs(weighty, tmp_path, shared):
+    save_external(weighty, tmp_path / "saved" / "model.onnx", location="w.bin")
+    blobs, snapshot = tmp_path / "models--acme--ranker" / "blobs", tmp_path / "models--acme--ranker" / "snapshots" / "1"
+    for name, blob in {"model.onnx": "aa11", "w.bin": "bb22"}.items():
+        home = tmp_path / "blobs" / blob[:2] if name in shared else blobs
+        for folder in (home, blobs, snapshot):
+            folder.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "saved" / name).rename(home / blob)
+        if name in shared:
+            (blobs / blob).symlink_to(f"../../blobs/{blob[:2]}/{blob}")
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+    report = onnxmill.run({"steps": [{"type": "infer_shapes"}]}, snapshot / "model.onnx", tmp_path / "result.onnx")
+    assert report.verification.level == "numeric"
+
+    (blobs / "bb22").resolve().rename(tmp_path / "private")
+    (blobs / "bb22").unlink(missing_ok=True)
+    (blobs / "bb22").symlink_to(tmp_path / "private")
+    with pytest.raises(onnxmill.Error, match="leaves the model's folder"):
+        onnxmill.load(snapshot / "model.onnx")
+
+
 def test_nodes_out_of_order_are_sorted(tmp_path):
     (tmp_path / "m.onnxtxt").write_text(
         '<ir_version: 8, opset_import: ["" : 18]> g (float x) => (float y) { y = Neg (a) a = Abs (x) }'

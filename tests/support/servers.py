@@ -198,9 +198,9 @@ class Postgres(Server):
 class Redis(Server):
     DATABASES = 256
 
-    def __init__(self):
+    def __init__(self, *options):
         super().__init__(find_program("redis-server"))
-        self.configure("--bind", HOST, "--port", self.port, "--save", "", "--databases", self.DATABASES)
+        self.configure("--bind", HOST, "--port", self.port, "--save", "", "--databases", self.DATABASES, *options)
         self._unused = iter(range(self.DATABASES))
 
     def client(self):

@@ -1,5 +1,6 @@
 """From a real sender on loopback, through the API and a worker, to a result and a signed callback."""
 
+import gzip
 import io
 import tarfile
 
@@ -207,6 +208,10 @@ def test_a_failed_job_calls_back_with_its_cause(mill, receiver, tmp_path):
         (packed({"model.pt": b""}), "invalid_model", "no ONNX file"),
         (packed({"a": b"", "a/b.onnx": RELU}), "invalid_model", "cannot be unpacked"),
         (packed({"a" * 2**21: b""}), "invalid_model", "too long"),
+        (packed({"a/" * 1500 + "a.onnx": RELU}), "limit_exceeded", "folders deep"),
+        (packed({"a" * 300: b""}), "limit_exceeded", "255 bytes"),
+        (packed({"é\0.onnx": b""}), "invalid_model", "no file can have"),
+        (gzip.compress(tarfile.TarInfo("é").tobuf()[:1024] * 2000), "invalid_model", "chain of headers"),
         (packed({"a.onnx": bytes(2**21)}), "limit_exceeded", "times its size"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

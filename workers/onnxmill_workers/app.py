@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Sequence
 from contextlib import closing
 
-import psutil
 from celery import Celery, signals
 from celery.exceptions import SecurityWarning, WorkerShutdown
 from kombu.transport import sqlalchemy as sql_transport
 
+from onnxmill.core.memory import container_bytes, machine_bytes
 from onnxmill.core.schemas.jobs import Queue
 from onnxmill.files.scratch import scratch_folder
 from onnxmill_service.broker import RUN_JOBS, SQL_TRANSPORT, broker_queue, celery_app
@@ -22,6 +22,9 @@ from onnxmill_workers.sweeper import sweeping
 from onnxmill_workers.worker import Worker
 
 SQL_BROKER_POLL_SECONDS = 0.1
+WORKER_OWN_BYTES = 2**28
+LEAST_JOB_BYTES = 2**29
+"""A cap counts what is reserved as well as what is used, so under this even a tiny model may fail."""
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ def run_worker(settings: Settings, concurrency: int, queues: Sequence[Queue]) ->
     service = start_process(settings)
     with translated_errors(settings.scratch_folder):
         settings.scratch_folder.mkdir(parents=True, exist_ok=True)
-    memory_bytes = settings.job_memory or psutil.virtual_memory().total
+    memory_bytes = job_memory(settings, concurrency)
     with scratch_folder(settings.scratch_folder) as scratch, closing(Sandbox(scratch, memory_bytes)) as sandbox:
         worker = Worker(WorkerContext(service, sandbox, scratch, queues), concurrency)
         consumer = _create_app(worker).Worker(
@@ -47,6 +50,20 @@ def run_worker(settings: Settings, concurrency: int, queues: Sequence[Queue]) ->
         with sweeping(worker):
             consumer.start()
     return int(consumer.exitcode or 0)
+
+
+def job_memory(settings: Settings, concurrency: int) -> int:
+    """A container that passes its limit may be killed whole, so there the jobs share the limit out."""
+    if (limit := container_bytes()) is None:
+        return settings.job_memory or machine_bytes()
+    share = (limit - WORKER_OWN_BYTES) // concurrency
+    cap = settings.job_memory or max(share, LEAST_JOB_BYTES)
+    if cap > share:
+        log.warning(
+            "%s jobs of %s bytes each do not fit this container's %s. Lower --concurrency or ONNXMILL_JOB_MEMORY.",
+            *(f"{figure:,}" for figure in (concurrency, cap, limit)),
+        )
+    return cap
 
 
 def _create_app(worker: Worker) -> Celery:

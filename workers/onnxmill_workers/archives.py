@@ -11,6 +11,8 @@ from onnxmill.core.errors import InvalidModel, LimitExceeded, listing
 from onnxmill.core.manifest import ModelFile
 
 MAX_MEMBERS = 10_000
+MAX_DEPTH = 32
+MAX_NAME_BYTES = 255
 MAX_EXPANSION = 200
 """Weights barely compress. An archive may always unpack to `FREE_BYTES`."""
 FREE_BYTES = 2**28
@@ -59,6 +61,8 @@ def _unpack(
                     files.append(_write(members, member, folder, checkpoint))
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, UnicodeError) as error:
         raise InvalidModel(f"The source is not a whole .tar.gz archive: {error}. Pack it again.") from None
+    except RecursionError:  # tarfile recurses for each header that extends the next
+        raise InvalidModel("The archive has an endless chain of headers. Pack it again.") from None
     except (FileExistsError, IsADirectoryError, NotADirectoryError):
         raise InvalidModel("The archive cannot be unpacked: it has a file and a folder of one name.") from None
     return files
@@ -70,6 +74,13 @@ def _write(
     name = PurePosixPath(member.name)
     if name.is_absolute() or ".." in name.parts:
         raise InvalidModel(f"The archive's member {member.name!r} leaves its folder. Pack the model again.")
+    if len(name.parts) > MAX_DEPTH or any(len(part.encode()) > MAX_NAME_BYTES for part in name.parts):
+        raise LimitExceeded(
+            f"The archive's member {member.name[:100]!r} lies over {MAX_DEPTH} folders deep, or has a name of over "
+            f"{MAX_NAME_BYTES} bytes. Pack only the model's own folder."
+        )
+    if "\0" in member.name:
+        raise InvalidModel(f"The archive's member {member.name!r} has a name that no file can have. Pack it again.")
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     hasher, content = hashlib.sha256(), members.extractfile(member)
     with (folder / name).open("wb") as target:

@@ -37,7 +37,7 @@ def write_example(folder: Path) -> tuple[Path, Path]:
     """Return the paths of the pipeline and the model, which stay there for the user to try things on."""
     folder.mkdir(parents=True, exist_ok=True)
     model = folder / "activity.onnx"
-    onnx.save(onnx.parser.parse_model((HERE / "activity.onnxtxt").read_text()), model)
+    onnx.save(onnx.parser.parse_model((HERE / "activity.onnxtxt").read_text(encoding="utf-8")), model)
     return shutil.copyfile(HERE / "pipeline.yaml", folder / "pipeline.yaml"), model
 
 

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.batches import Batch, BatchReport
 from onnxmill.core.schemas.jobs import Queue, State
 from onnxmill_service.access.callers import Permissions
+from onnxmill_service.api.bodies import parsed_body
 from onnxmill_service.api.dependencies import IdempotencyKey, Reader, ServiceDep, Submitter, Wait
 from onnxmill_service.api.problems import problems
 from onnxmill_service.batches import accepting, queries, reports
@@ -48,9 +49,9 @@ def read_batch(service: Service, permissions: Permissions, batch_id: str) -> Bat
 
 @router.post("", status_code=202, responses=problems(400, 413, 429))
 def submit_batch(
-    request: Annotated[BatchRequest, Body(openapi_examples=EXAMPLES)],
     service: ServiceDep,
     permissions: Submitter,
+    request: Annotated[BatchRequest, parsed_body(BatchRequest, EXAMPLES)],
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> Batch:

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Body, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
@@ -11,6 +11,7 @@ from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.jobs import FINAL_STATES, Job
 from onnxmill.core.schemas.lineage import Lineage
 from onnxmill_service.access.callers import Permissions
+from onnxmill_service.api.bodies import parsed_body
 from onnxmill_service.api.dependencies import IdempotencyKey, Reader, ServiceDep, Submitter, Wait
 from onnxmill_service.api.problems import problems
 from onnxmill_service.context import Service
@@ -61,9 +62,9 @@ def read_job(service: Service, permissions: Permissions, job_id: str) -> Job:
 
 @router.post("", status_code=202, responses=problems(400, 413, 429))
 def submit_job(
-    request: Annotated[JobRequest, Body(openapi_examples=EXAMPLES)],
     service: ServiceDep,
     permissions: Submitter,
+    request: Annotated[JobRequest, parsed_body(JobRequest, EXAMPLES)],
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> Job:

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Path, Query, Response
-from pydantic import BeforeValidator
+from fastapi import APIRouter, Path, Query, Response
 
 from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.pipelines import SavedPipeline, StepTypes
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.steps.registry import step_types
 from onnxmill_service import pipelines
+from onnxmill_service.api.bodies import parsed_body
 from onnxmill_service.api.dependencies import Reader, ServiceDep, Submitter
 from onnxmill_service.api.problems import problems
 from onnxmill_service.database.paging import Paging
@@ -28,11 +28,6 @@ EXAMPLES: dict[str, Any] = {
 Name = Annotated[str, Path(pattern=NAME)]
 
 
-def _read_pipeline(body: object) -> Pipeline:
-    """A body that is not sent as JSON arrives as bytes, so a YAML file can be sent as it is."""
-    return Pipeline.from_text(body) if isinstance(body, bytes) else Pipeline.parse(body)
-
-
 @router.put(
     "/{name}",
     status_code=201,
@@ -40,9 +35,9 @@ def _read_pipeline(body: object) -> Pipeline:
 )
 def save_pipeline(
     name: Name,
-    pipeline: Annotated[Pipeline, BeforeValidator(_read_pipeline), Body(openapi_examples=EXAMPLES)],
     service: ServiceDep,
     permissions: Submitter,
+    pipeline: Annotated[Pipeline, parsed_body(Pipeline, EXAMPLES, Pipeline.from_text)],
     response: Response,
 ) -> SavedPipeline:
     """Save a pipeline, in JSON or YAML, as the next version of a name. Earlier versions stay as they are."""

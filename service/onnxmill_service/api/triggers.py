@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Header, Path, Query, Request, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.batches import Batch
 from onnxmill.core.schemas.triggers import Callback, Delivery, Trigger
 from onnxmill_service.api.batches import read_batch
+from onnxmill_service.api.bodies import parsed_body
 from onnxmill_service.api.dependencies import Admin, Reader, ServiceDep, Submitter, allow_body
 from onnxmill_service.api.problems import problem_response, problems
 from onnxmill_service.batches.queries import get_batch
@@ -44,9 +45,9 @@ EXAMPLES: dict[str, Any] = {
 @router.put("/triggers/{name}", responses=problems(400, 413))
 def put_trigger(
     name: Name,
-    request: Annotated[TriggerRequest, Body(openapi_examples=EXAMPLES)],
     service: ServiceDep,
     permissions: Admin,
+    request: Annotated[TriggerRequest, parsed_body(TriggerRequest, EXAMPLES)],
 ) -> Trigger:
     """Make or replace a trigger. Its sender posts to `/v1/hooks/{name}`."""
     with service.database.write() as connection:

@@ -16,6 +16,7 @@ from onnxmill_service.stores.contract import CHUNK_BYTES, ConditionFailed, FileC
 from onnxmill_service.uris import Uri
 
 PARTIAL_SUFFIX = ".onnxmill-partial"
+LOCK_NAME = f".lock{PARTIAL_SUFFIX}"
 TRANSIENT_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE}
 
 
@@ -113,14 +114,38 @@ def _path(uri: Uri) -> Path:
 @contextmanager
 def _changing(folder: Path) -> Iterator[None]:
     """Make one step of a check and a change, and make it last. Only the service's own writers respect the lock."""
+    with _locked(folder / LOCK_NAME):
+        yield
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """NFS shares a lock between hosts only if it is on a file that is open for writing. The holder removes the file."""
+    while True:
+        with path.open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if _still_names(path, lock.fileno()):
+                try:
+                    yield
+                finally:
+                    path.unlink()
+                return
+
+
+def _still_names(path: Path, descriptor: int) -> bool:
+    """Unlike `stat`, opening a file makes NFS ask its server."""
+    try:
+        with path.open("rb") as current:
+            return os.path.sameopenfile(current.fileno(), descriptor)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ESTALE):
+            return False
+        raise
 
 
 def _partial_name(uri: Uri, token: str) -> str:

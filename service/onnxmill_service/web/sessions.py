@@ -48,8 +48,14 @@ async def sign_in(request: Request, key: Annotated[str, Form()] = "", next: Anno
         return render(request, "sign_in.html", status=401, next=next, error=error)
     is_own_path = re.fullmatch(r"/(?![/\\])[!-~]*", next)
     response = go_to(next if is_own_path else "/")
-    response.set_cookie(_cookie_name(request), quote(key.strip()), httponly=True, secure=request.url.scheme == "https")
+    response.set_cookie(_cookie_name(request), quote(key.strip()), httponly=True, secure=_came_by_https(request))
     return response
+
+
+def _came_by_https(request: Request) -> bool:
+    """Behind a proxy only the headers tell. Whoever forges them makes no cookie stricter but their own."""
+    claims = (request.url.scheme, request.headers.get("Origin", ""), request.headers.get("X-Forwarded-Proto", ""))
+    return any(claim.lower().startswith("https") for claim in claims)
 
 
 @router.post("/sign-out")
