@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from onnxmill.shapes.plugins import shape_rule
     from onnxmill.steps.contract import Step, StepContext
     from onnxmill.steps.convert_opset import convert_opset
+    from onnxmill.steps.edit_inputs import edit_inputs
+    from onnxmill.steps.edit_outputs import edit_outputs
     from onnxmill.steps.extract import extract
     from onnxmill.steps.fix_axes import fix_axes
     from onnxmill.steps.free_axes import free_axes
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from onnxmill.steps.rename_tensors import rename_tensors
     from onnxmill.steps.require import require
     from onnxmill.steps.rewrite import rewrite
+    from onnxmill.steps.set_metadata import set_metadata
     from onnxmill.steps.simplify import simplify
 
 __all__ = [
@@ -52,6 +55,8 @@ __all__ = [
     "StepContext",
     "StepReport",
     "convert_opset",
+    "edit_inputs",
+    "edit_outputs",
     "extract",
     "fix_axes",
     "free_axes",
@@ -63,6 +68,7 @@ __all__ = [
     "rewrite",
     "run",
     "save",
+    "set_metadata",
     "shape_rule",
     "simplify",
 ]

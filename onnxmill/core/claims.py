@@ -1,10 +1,18 @@
 """What a step says of how its result relates to its source. Verification checks a claim, and never trusts it."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from onnxmill.core.evidence import Caveat
+
+if TYPE_CHECKING:
+    import numpy as np
+    import numpy.typing as npt
+    import onnx_ir as ir
 
 AxisSizes = Mapping[str, Mapping[int, int]]
 """Sizes by input and axis."""
@@ -32,6 +40,62 @@ class InputDomain:
     """The inputs of that part whose shapes the user stated."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Recoding:
+    """How an input or output holds the old one's contents in another form. Axes are the old one's."""
+
+    old: np.dtype[Any]
+    new: np.dtype[Any]
+    old_shape: Sequence[int | str | None] | None = None
+    perm: Sequence[int] | None = None
+    """The new one's axis `i` is the old one's axis `perm[i]`."""
+    channel_axis: int | None = None
+    reverse_channels: bool = False
+    mean: Sequence[float] = (0.0,)
+    std: Sequence[float] = (1.0,)
+    """The old one is `(new - mean) / std`, with one number for all channels or one for each, in the old order."""
+    inner: str | None = None
+    """The name that the old one has in the result, if the step kept it."""
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """An input that is now a constant, under the same name."""
+
+    value: npt.NDArray[Any] | None
+    """One element that fills it, or all its elements. None stands for the default that it had."""
+
+
+@dataclass(frozen=True)
+class NewOutput:
+    formula: str | None = None
+    """In the rule language, over the source's values and earlier new outputs. None for the value of the same name."""
+    recoding: Recoding | None = None
+
+
+@dataclass(kw_only=True)
+class Member:
+    """One of the models that a whole is made of."""
+
+    name: str
+    model: ir.Model | Path | None
+    """None for the step's source. Once a part is saved its path stands here, since it is the file that is checked."""
+    wires: Mapping[str, str] = field(default_factory=dict)
+    """What its inputs and outputs are called in the whole, where that is something else."""
+    converted: ir.Model | None = None
+    """The same at the whole's opset, if it had another."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wiring:
+    """The result does what these models do, run one after the other, each on the values that those before it gave."""
+
+    members: Sequence[Member]
+    outputs: Sequence[str]
+    is_split: bool = False
+    """The result is the source as it was, and the members are its parts, which are saved beside it."""
+
+
 @dataclass(frozen=True)
 class Exact:
     """Every value that both models have is the same, to rounding."""
@@ -48,8 +112,19 @@ class Claim:
 
     renames: Renames = Renames()
     domain: InputDomain = InputDomain()
+    encode: Mapping[str, Recoding | Frozen] = field(default_factory=dict)
+    """How each old input that was edited follows from the new ones."""
+    decode: Mapping[str, Recoding | NewOutput | None] = field(default_factory=dict)
+    """How each output that was edited or added follows from the source's values. None for one that was dropped."""
+    wiring: Wiring | None = None
     fidelity: Exact | Approximate = Exact()
     caveats: Sequence[Caveat] = ()
     """What the step itself knows that it cannot vouch for, such as a guess."""
-    edits: Literal["nodes", "nodes by rule", "opset", "declarations"] = "nodes"
-    """What the step mainly works on. It decides which step is named for a fault that cannot be traced to a node."""
+    edits: Literal["nodes", "nodes by rule", "opset", "declarations", "interface"] = "nodes"
+    """What the step mainly works on. It decides which step is named for a fault that cannot be traced to a node.
+    A step that works on the `interface` only adds nodes around the source's. Any other may change only types in
+    `encode` and `decode`."""
+
+    @property
+    def changes_interface(self) -> bool:
+        return bool(self.encode or self.decode or self.wiring)

@@ -77,7 +77,7 @@ def _apply_steps(pipeline: Pipeline, model: ir.Model, history: History, progress
     for index, step in enumerate(pipeline.steps):
         progress("transform", index)
         history.begin(model)
-        report, claim = perform(step, model, StepContext(verify=pipeline.verify))
+        report, claim = perform(step, model, StepContext(verify=pipeline.verify, claims=tuple(history.claims)))
         if pipeline.verify.level != "none":
             with blame(step):
                 step.check(model, report)

@@ -6,7 +6,7 @@ import abc
 import contextlib
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -27,6 +27,8 @@ class StepContext:
     """What a step may know of the run that it is part of."""
 
     verify: VerifyOptions = field(default_factory=VerifyOptions)
+    claims: Sequence[Claim] = ()
+    """Those of the steps before this one."""
 
 
 class Step(Options, Generic[ReportT]):

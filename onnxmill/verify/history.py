@@ -78,6 +78,8 @@ class Segment:
     is_nested: bool = False
     """It holds exact steps of an approximate segment to their own, stricter claim."""
     is_cut: bool = False
+    edit: Attribution | None = None
+    """Its one step, if that changed the interface or the wiring."""
     steps: list[Attribution] = field(default_factory=list)
     """The steps that changed anything."""
     makers: dict[str, Attribution] = field(default_factory=dict)
@@ -94,6 +96,10 @@ class Segment:
     """The old size of each freed axis."""
     axis_names: dict[str, str] = field(default_factory=dict)
     """The latest name of each renamed axis, by any earlier name."""
+
+    @property
+    def is_interface_only(self) -> bool:
+        return self.edit is not None and self.edit.claim.edits == "interface"
 
     def last(self, fits: Callable[[Claim], object] = bool) -> Attribution | None:
         """Return the last step whose claim fits, or failing that the last of all."""
@@ -112,6 +118,7 @@ class Segment:
 
     def follow(self, step: Attribution, model: ir.Model, before: _States, after: _States) -> None:
         self.steps.append(step)
+        self.edit = step if step.claim.changes_interface else None
         self._follow_renames(step.claim.renames)
         self._follow_inputs(step.claim, model)
         present = {name for name, _ in after}
@@ -168,7 +175,7 @@ class History:
 
     def begin(self, model: ir.Model) -> None:
         """Keep the model as it is, since the claim that comes with the next step may end a segment here."""
-        if self._current.steps and self._before is None and self._level not in ("none", "structure"):
+        if self._current.steps and self._before is None and self._level != "none":
             self._before = Snapshot.of(model)
 
     def record(self, model: ir.Model, step_type: str, claim: Claim, *, changed: bool = True) -> None:
@@ -186,6 +193,11 @@ class History:
         self._close(self._nested, self._current)
 
     def _cut_for(self, claim: Claim) -> None:
+        if self._before and (claim.changes_interface or self._current.edit):
+            self._close(self._nested, self._current)
+            self._current = self._new_segment(takes_samples=self._current.takes_samples and not self._current.is_cut)
+        if self._level == "structure":
+            return
         open_segments = filter(None, (self._nested, self._current))
         if self._before and not all(segment.can_take(claim.domain, self._states) for segment in open_segments):
             self._close(self._nested, self._current)

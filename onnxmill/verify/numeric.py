@@ -18,6 +18,8 @@ from onnxmill.graph.protos import names_within, opsets_of
 from onnxmill.verify.baseline import Baseline, run_source, search_without_running
 from onnxmill.verify.comparison import Array, Difference, Tolerance, difference, forgiving, worst
 from onnxmill.verify.declarations import input_sizes
+from onnxmill.verify.edits.following import given_for
+from onnxmill.verify.edits.numeric import verify_edit
 from onnxmill.verify.failure import Counterexample, blamed, failure
 from onnxmill.verify.fingerprints import Digests
 from onnxmill.verify.frames import Frame
@@ -51,8 +53,11 @@ def verify_by_running(
     # A tolerance that was loosened for an approximate change is no excuse for an exact one.
     exact = Tolerance() if any(isinstance(claim.fidelity, Approximate) for claim in claims) else asked
     for source, result, segment in pairs:
-        own = given.named_as_after(renames, segment.stop)
+        own = given_for(segment, source, result, given, claims)
         own = own if segment.takes_samples else replace(own, samples=[])
+        if segment.edit and segment.is_interface_only:
+            found.append(verify_edit(source, result, segment.edit, own, spare_bytes()))
+            continue
         at_outputs = replace(asked if segment.is_approximate else exact, whole_model=True)
         found.append(_Comparison(source, result, segment, own, exact, at_outputs).verify())
     return [verification for verification, pair in zip(found, pairs, strict=True) if not pair[2].is_nested]

@@ -11,7 +11,7 @@ from onnx.external_data_helper import ExternalDataInfo
 from onnxmill.files.loading import load, needed_bytes, open_data_file
 from onnxmill.files.reading import read_proto
 from onnxmill.files.serde import to_proto
-from onnxmill.files.slots import substituted, tensor_slots
+from onnxmill.files.slots import reference, substituted, tensor_slots
 from onnxmill.files.soundness import data_bytes
 from onnxmill.files.stored import LARGE_TENSOR_BYTES, StoredTensor
 from onnxmill.graph.protos import tensors
@@ -51,9 +51,15 @@ class Snapshot:
     def of(model: ir.Model) -> "Snapshot":
         stored = [(slot, slot.tensor) for slot in tensor_slots(model) if isinstance(slot.tensor, StoredTensor)]
         small = [(slot, tensor.in_memory()) for slot, tensor in stored if tensor.nbytes < LARGE_TENSOR_BYTES]
-        with substituted(small):
+        # A merged model has weights in two folders.
+        folder = Path(os.path.commonpath({tensor.base_dir for _, tensor in stored})) if stored else Path()
+        moved = [
+            (slot, reference(tensor, tensor.file.path.relative_to(folder).as_posix(), tensor.span.offset))
+            for slot, tensor in stored
+            if tensor.nbytes >= LARGE_TENSOR_BYTES and tensor.base_dir != str(folder)
+        ]
+        with substituted([*small, *moved]):
             proto = to_proto(model)
-        folder = Path(stored[0][1].base_dir) if stored else Path()
         return Snapshot(proto, folder, sum(tensor.nbytes for _, tensor in stored))
 
     def copy(self) -> "Snapshot":

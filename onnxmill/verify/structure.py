@@ -7,6 +7,7 @@ import onnx
 from onnxmill.core.errors import listing
 from onnxmill.graph.protos import names_within, rename_graph, required_inputs, tensor_type
 from onnxmill.verify import checker
+from onnxmill.verify.edits.interface import check_edited_structure, retyped
 from onnxmill.verify.failure import failure
 from onnxmill.verify.history import Segment
 from onnxmill.verify.snapshot import Snapshot
@@ -14,6 +15,10 @@ from onnxmill.verify.snapshot import Snapshot
 
 def aligned(source: Snapshot, result: Snapshot, segment: Segment) -> Snapshot:
     """Return the source under the result's names, so that a name which both have stands for one value."""
+    if segment.is_interface_only:
+        return source
+    if segment.edit:
+        source = retyped(source, segment.edit.claim)
     names = {first: name for first, name in segment.survivors.items() if first != name}
     reused = (names_within(source.proto.graph) - segment.survivors.keys()) & names_within(result.proto.graph)
     names |= {name: f"{name} (removed)" for name in reused if segment.steps}
@@ -26,6 +31,9 @@ def aligned(source: Snapshot, result: Snapshot, segment: Segment) -> Snapshot:
 
 def check_structure(source: Snapshot, result: Snapshot, segment: Segment) -> None:
     """Raise `VerificationFailed` unless the result is as sound as its source, which is `aligned` with it."""
+    if segment.edit and segment.is_interface_only:
+        check_edited_structure(source, result, segment.edit)
+        return
     if not segment.is_cut:
         _check_interface("inputs", required_inputs(source.proto.graph), required_inputs(result.proto.graph), segment)
         _check_interface("outputs", source.proto.graph.output, result.proto.graph.output, segment)

@@ -7,6 +7,7 @@ from typing import get_args
 from onnxmill.core.errors import NotVerifiable, VerificationFailed
 from onnxmill.core.evidence import Fidelity, Verification
 from onnxmill.core.verify_options import Level, VerifyOptions
+from onnxmill.verify.edits.members import conversions
 from onnxmill.verify.history import History
 from onnxmill.verify.snapshot import Snapshot
 from onnxmill.verify.structure import aligned, check_structure
@@ -36,6 +37,7 @@ def verify(source: Path, result: Path, options: VerifyOptions, history: History)
 def _verify_segments(source: Path, result: Path, options: VerifyOptions, history: History) -> Verification:
     first, last = Snapshot.as_loaded(source), Snapshot.as_saved(result)
     ends = [(segment.start or first, segment.end or last, segment) for segment in history.segments]
+    ends += [pair for start, _, segment in ends for pair in conversions(start, segment)]
     pairs = [(aligned(start, end, segment), end, segment) for start, end, segment in ends]
     for pair in pairs:
         check_structure(*pair)

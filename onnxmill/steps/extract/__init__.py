@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
@@ -31,9 +32,9 @@ class Extract(NamingStep[ExtractReport]):
 
     type: Literal["extract"] = "extract"
     inputs: list[Name] | None = None
-    """The tensors that become inputs. By default, those of the model's inputs that the outputs need."""
+    """The tensors that become inputs, by name or glob. By default, the model's that the outputs need."""
     outputs: list[Name] | None = Field(None, min_length=1)
-    """The tensors that become outputs. By default, the model's own."""
+    """The tensors that become outputs, by name or glob. By default, the model's own."""
     shapes: dict[Name, list[Annotated[AxisSize | Name | None, Field(union_mode="left_to_right")]]] = {}
     """Shapes for new inputs and outputs, where they cannot be inferred."""
     types: dict[Name, Name] = {}
@@ -44,13 +45,14 @@ class Extract(NamingStep[ExtractReport]):
         return self._need_one_of("inputs", "outputs")
 
     def apply(self, model: ir.Model, context: StepContext) -> tuple[ExtractReport, Claim]:
-        from onnxmill.steps.extract.extraction import cut_and_declare, plan
+        from onnxmill.steps.extract.extraction import cut_and_declare, plan, without_globs
 
         warnings: list[str] = []
-        cut = plan(model, self, warnings)
+        named = without_globs(model, self)
+        cut = plan(model, named, warnings)
         warnings += [f"No output needs the input {value.name!r}." for value in cut.unused_inputs]
         before = _outline(model.graph)
-        warnings += cut_and_declare(model, cut, self)
+        warnings += cut_and_declare(model, cut, named)
         report = ExtractReport(
             changed=_outline(model.graph) != before or bool(self.shapes or self.types),
             warnings=warnings,
@@ -58,14 +60,17 @@ class Extract(NamingStep[ExtractReport]):
             outputs=[value.name or "" for value in model.graph.outputs],
             nodes_kept=len(model.graph),
         )
-        domain = InputDomain(cut=[*(self.inputs or ()), *(self.outputs or ())], narrowed=list(self.shapes))
+        domain = InputDomain(cut=[*(named.inputs or ()), *(named.outputs or ())], narrowed=list(self.shapes))
         return report, Claim(domain=domain, edits="declarations")
 
     def check(self, model: ir.Model, report: ExtractReport) -> None:
         for asked, values in ((self.inputs, model.graph.inputs), (self.outputs, model.graph.outputs)):
-            names = [value.name for value in values]
-            expected = [name for name in asked or [] if name in names or self.missing == "error"]
-            if names[: len(expected)] != expected:
+            names = [value.name or "" for value in values]
+            globs = [name for name in asked or [] if name not in names and fnmatch.filter(names, name)]
+            expected = [
+                name for name in asked or [] if name in names or (self.missing == "error" and name not in globs)
+            ]
+            if ([name for name in names if name in expected] if globs else names[: len(expected)]) != expected:
                 raise VerificationFailed(f"The extracted model has {names} where {expected} was asked for.")
 
     def describe(self, report: ExtractReport) -> list[str]:

@@ -9,14 +9,24 @@ import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidCut, InvalidPipeline, ShapeConflict, suggest
 from onnxmill.graph.dtypes import DTYPES_BY_NAME, dtype_name
+from onnxmill.graph.globs import computed_names, expand_globs
 from onnxmill.graph.lookup import report_missing, values_by_name
-from onnxmill.graph.walk import defined_values, graphs_within, subgraphs
+from onnxmill.graph.walk import defined_values, graphs_within, required_inputs, subgraphs
 from onnxmill.shapes.analysis import Analysis, analyze
 from onnxmill.simplifier.branches import inline_beside_dead_branches
 from onnxmill.steps.extract.cut import Cut, Nesting, carry_out, plan_cut
 
 if TYPE_CHECKING:
     from onnxmill.steps.extract import Extract
+
+
+def without_globs(model: ir.Model, options: Extract) -> Extract:
+    """A glob matches what the main graph computes and, among `inputs`, what it is fed."""
+    known, computed = values_by_name(model.graph), computed_names(model.graph)
+    fed = [value.name or "" for value in required_inputs(model.graph)]
+    inputs = options.inputs and expand_globs(options.inputs, known, fed + computed)
+    outputs = options.outputs and expand_globs(options.outputs, known, computed)
+    return options.model_copy(update={"inputs": inputs, "outputs": outputs})
 
 
 def plan(model: ir.Model, options: Extract, warnings: list[str]) -> Cut:
