@@ -22,7 +22,8 @@ _OUT_OF_MEMORY = re.compile(
 )
 _UNSUPPORTED = re.compile("NOT_IMPLEMENTED|Unsupported model IR version|official released onnx opset|under development")
 _SOURCE_LOCATION = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : |/onnxruntime_src/\S+ (?:[^()]*\([^)]*\)(?: const)?)?"
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:"
+    r"|/onnxruntime_src/\S+ (?:[^()]*\([^)]*\)(?: const)?)?"
 )
 _numbers = itertools.count(1)
 

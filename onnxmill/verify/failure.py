@@ -28,6 +28,8 @@ class Counterexample:
     source: Snapshot
     result: Snapshot
     feed: Mapping[str, Any]
+    default_options: bool = False
+    """Whether it takes onnxruntime's default options to show."""
 
 
 class Mismatch(VerificationFailed):

@@ -18,6 +18,7 @@ from onnxmill.graph.protos import names_within, opsets_of
 from onnxmill.verify.baseline import Baseline, run_source, search_without_running
 from onnxmill.verify.comparison import Array, Difference, Tolerance, difference, forgiving, worst
 from onnxmill.verify.declarations import input_sizes
+from onnxmill.verify.default_options import Ran, check_default_options
 from onnxmill.verify.edits.following import given_for
 from onnxmill.verify.edits.numeric import verify_edit
 from onnxmill.verify.failure import Counterexample, blamed, failure
@@ -36,6 +37,7 @@ from onnxmill.verify.regions import RegionChecker
 from onnxmill.verify.runtime import RunFailed, Session, Values
 from onnxmill.verify.scope import Scope
 from onnxmill.verify.snapshot import Snapshot
+from onnxmill.verify.user_sizes import check_user_sizes
 
 _MORE_SIZES = 8
 _MOST_DEFAULTS = 6
@@ -94,7 +96,7 @@ class _Comparison:
             for model in (self._source, flat):
                 seed_random_nodes(model.proto.graph, shared)
             self._saved = flat
-        self._result = Scope.main(flat)
+        self._result, self._as_written = Scope.main(flat), result
         self._digests: Digests = {}
 
     def verify(self) -> Verification:
@@ -104,6 +106,7 @@ class _Comparison:
         try:
             baseline = run_source(self._source, self._result, self._segment, self._given)
         except NoTrial as error:
+            check_user_sizes(self._source, self._result, self._segment, self._given, error)
             reason = f"The source ran on no input tried ({error}). {_ADVICE}"
             return self._without_outputs(Verification(level="structure", reason=reason))
         except RunFailed as error:
@@ -167,6 +170,7 @@ class _Comparison:
                 verification.level, verification.reason = "regional", reason
                 verification.caveats.append(Caveat(kind="regional", message=reason, trial=trial.summary))
                 break
+        verification.caveats += self._with_default_options(baseline, runs, resized)
         doubt = self._doubt(baseline, changes, checker)
         if not baseline.search.is_informative(baseline.trials + aimed):
             doubt = "The source's outputs were empty, not finite or the same on every input that was tried."
@@ -245,6 +249,15 @@ class _Comparison:
     def _counterexample(self, baseline: Baseline, feed: Values) -> Counterexample | None:
         inputs, outputs = {name: self._result.declared[name] for name in feed}, self._result.outputs
         return Counterexample(baseline.scope.slice(inputs, outputs), self._result.model, feed) if feed else None
+
+    def _with_default_options(self, baseline: Baseline, runs: list[Trial], resized: list[Trial]) -> list[Caveat]:
+        segment, scope = self._segment, baseline.scope
+        if not self._as_written.is_saved or segment.is_nested or not segment.steps:
+            return []
+        source = scope.slice(baseline.layout.types, scope.outputs, annotated=True) if segment.is_cut else scope.model
+        source = replace(source, file=scope.model.file)
+        old, new = baseline.trials + baseline.trials[:1] * len(resized), runs + resized
+        return check_default_options(Ran(source, old), Ran(self._as_written, new), segment.last_to_edit("declarations"))
 
     def _load_result(self) -> Session:
         try:

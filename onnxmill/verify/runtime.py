@@ -14,12 +14,14 @@ from onnxmill.verify.half_precision import half_types_in, round_each_value
 from onnxmill.verify.randomness import draws_random
 from onnxmill.verify.snapshot import Snapshot
 
-__all__ = ["RunFailed", "Session", "Values"]
+__all__ = ["RunFailed", "Session", "Values", "file_loads"]
 
 Values = dict[str, Any]
 """Arrays, and lists and dicts for sequences and maps, by name."""
 
 _MOST_THREADS = 4
+_LARGEST_PARSED_FILE = 2**27
+"""onnxruntime takes several times a file's size to parse it. A larger one's weights are used where they lie in it."""
 _WIDE = " (as float)"
 
 
@@ -82,6 +84,8 @@ class Session:
             if is_rounded:
                 round_each_value(proto, emulate_bfloat16=self.emulates_bfloat16)
             self._widen(proto)
+        elif self._default_options and self._model.is_saved and (file := _parsable(self._model.file)):
+            return IsolatedModel(partial(_arguments, file, None, True))
         return IsolatedModel(partial(_arguments, proto, self._model.folder, self._default_options))
 
     def _widen(self, proto: onnx.ModelProto) -> None:
@@ -100,11 +104,25 @@ class Session:
                 value.CopyFrom(onnx.ValueInfoProto(name=wide))
 
 
-def _arguments(model: onnx.ModelProto, folder: Path, default_options: bool) -> dict[str, Any]:
+def file_loads(file: Path | None) -> bool:
+    """Say whether onnxruntime loads the file itself, with its default options, or it is too large to try."""
+    try:
+        if file := _parsable(file):
+            IsolatedModel(partial(_arguments, file, None, True))
+    except RunFailed:
+        return False
+    return True
+
+
+def _parsable(file: Path | None) -> Path | None:
+    return file if file and file.stat().st_size <= _LARGEST_PARSED_FILE else None
+
+
+def _arguments(model: onnx.ModelProto | Path, folder: Path | None, default_options: bool) -> dict[str, Any]:
     return {
-        "model": model.SerializeToString(),
+        "model": str(model.absolute()) if isinstance(model, Path) else model.SerializeToString(),
         "threads": min(_MOST_THREADS, os.cpu_count() or 1),
-        "weights_folder": str(folder.absolute()),
+        "weights_folder": folder and str(folder.absolute()),
         "default_options": default_options,
     }
 

@@ -1,7 +1,7 @@
 """A model as verification holds it: a protobuf whose weights stay in their files."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -23,11 +23,15 @@ class Snapshot:
     folder: Path
     """Where the locations of its external tensors start. Links are already resolved."""
     weights_bytes: int
+    file: Path | None = None
+    """The file that it was first read from."""
+    is_saved: bool = False
+    """Whether `file` holds just this model. A copy is made to be edited, so it is not."""
 
     @staticmethod
     def as_loaded(path: Path) -> "Snapshot":
         """Read a source as the steps saw it, with its nodes put in order."""
-        return Snapshot.of(load(path))
+        return replace(Snapshot.of(load(path)), file=path)
 
     @staticmethod
     def as_saved(path: Path) -> "Snapshot":
@@ -45,7 +49,7 @@ class Snapshot:
                 tensor.external_data[0].value = os.path.relpath(file.path, folder)
                 tensor.external_data.add(key="length", value=str(length))
                 weights_bytes += length
-        return Snapshot(proto, folder, weights_bytes)
+        return Snapshot(proto, folder, weights_bytes, path, is_saved=True)
 
     @staticmethod
     def of(model: ir.Model) -> "Snapshot":
@@ -65,4 +69,4 @@ class Snapshot:
     def copy(self) -> "Snapshot":
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
-        return Snapshot(proto, self.folder, self.weights_bytes)
+        return Snapshot(proto, self.folder, self.weights_bytes, self.file)
