@@ -5,20 +5,23 @@ x-s3-credentials: &s3-credentials
   AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?set it in .env}
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?set it in .env}
 
+# These come before `.env`, all of which reaches the API and the workers.
 x-settings: &settings
   <<: *s3-credentials
   AWS_ENDPOINT_URL: http://s3:8333
   AWS_DEFAULT_REGION: us-east-1
   PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
-  ONNXMILL_DATABASE_URL: postgresql://onnxmill@postgres:5432/onnxmill
-  ONNXMILL_BROKER_URL: redis://redis:6379/0
-  ONNXMILL_STORE: s3://onnxmill
+  ONNXMILL_DATABASE_URL: ${ONNXMILL_DATABASE_URL:-postgresql://onnxmill@postgres:5432/onnxmill}
+  ONNXMILL_BROKER_URL: ${ONNXMILL_BROKER_URL:-redis://redis:6379/0}
+  ONNXMILL_STORE: ${ONNXMILL_STORE:-s3://onnxmill}
+  ONNXMILL_API_KEY: "" # only the API gets it
   # Every bucket of the S3 server below. Narrow these if you point the service at another.
   ONNXMILL_ALLOW_READ: ${ONNXMILL_ALLOW_READ:-s3://}
   ONNXMILL_ALLOW_WRITE: ${ONNXMILL_ALLOW_WRITE:-s3://}
 
 x-onnxmill: &onnxmill
   build: .
+  env_file: [{path: .env, required: false}]
   environment: *settings
   init: true
   cap_drop: [ALL]
@@ -43,7 +46,7 @@ services:
     command: [migrate]
     depends_on:
       postgres: {condition: service_healthy}
-      s3: {condition: service_healthy}
+      s3: {condition: service_started}
 
   api:
     <<: *serving
@@ -82,10 +85,21 @@ services:
       <<: *health
       test: [CMD, redis-cli, -p, "6379", ping]
 
-  # The filer asks for no credentials, so only the S3 port listens beyond the container.
+  # SeaweedFS opens a gRPC port beside its S3 port, on which anyone could add an administrator, and its filer asks for
+  # no credentials either. So it has no network, and this passes on S3 alone, through a socket.
   s3:
+    image: alpine/socat:1.8.0.3
+    restart: unless-stopped
+    command: [-b262144, "TCP4-LISTEN:8333,bind=0.0.0.0,fork,reuseaddr,nodelay,backlog=256", "UNIX-CONNECT:/tmp/s3.sock"]
+    ports: ["${BIND_ADDRESS:-127.0.0.1}:8333:8333"]
+    volumes: ["s3-socket:/tmp"]
+    depends_on:
+      seaweedfs: {condition: service_healthy}
+
+  seaweedfs:
     image: chrislusf/seaweedfs:4.46
     restart: unless-stopped
+    network_mode: none
     command:
       - server
       - -dir=/data
@@ -96,20 +110,20 @@ services:
       - -master.telemetry=false
       - -master.volumeSizeLimitMB=1024
       - -volume.port=8080
-      - -volume.max=0
+      - -volume.max=10000 # each bucket takes seven, which hold no more disk than their contents
       - -filer.port=8888
       - -s3
-      - -s3.ip.bind=0.0.0.0
-      - -s3.port=8333
+      - -s3.localSocket=/tmp/s3.sock
+      - -s3.port=8334
       - -s3.port.iceberg=0
     environment: *s3-credentials
-    ports: ["${BIND_ADDRESS:-127.0.0.1}:8333:8333"]
-    volumes: ["s3:/data"]
+    volumes: ["s3:/data", "s3-socket:/tmp"]
     healthcheck:
       <<: *health
-      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8333/healthz"]
+      test: [CMD, curl, --fail, --silent, --unix-socket, /tmp/s3.sock, "http://127.0.0.1/healthz"]
 
 volumes:
   postgres:
   s3:
+  s3-socket:
   scratch:

@@ -16,6 +16,9 @@ MAX_DEPTH = 100  # Python makes, lists and removes folders by recursion
 OPENINGS = {"s3": "s3://", "file": "file:///", "hf": "hf://", "models": "models:/"}
 """How the URIs of each scheme begin."""
 
+LOGGED_MODEL_ID = re.compile(r"m-[0-9a-f]{32}")
+"""What MLflow calls a model that was logged, whether or not it is registered."""
+
 _NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f/\ud800-\udfff]")
 
 
@@ -37,6 +40,7 @@ class Uri:
         for scheme, opening in OPENINGS.items():
             if text[: len(opening)].lower() == opening:
                 path = text[len(opening) :].removesuffix("/")
+                path = _plain_hub_path(path) if scheme == "hf" else path
                 segments = path.split("/") if path else []
                 return cls(scheme, tuple(map(unquote, segments) if scheme == "file" else segments))
         raise ValueError(
@@ -88,6 +92,12 @@ class Uri:
         return "/".join(self.segments[len(prefix.segments) :])
 
 
+def _plain_hub_path(path: str) -> str:
+    """The hub's client also takes `models/owner/repo`, and a pull request's revision with its slashes."""
+    path = re.sub(r"^(models(/|$))+", "", path)
+    return re.sub(r"^([^/]+/[^/@]+)@refs/(pr|convert)/", r"\1@refs%2F\2%2F", path)
+
+
 @lru_cache(maxsize=1024)  # the URIs of a batch share all but their last segments
 def check_segment(segment: str) -> str:
     # Some S3 servers split keys at backslashes too.
@@ -102,8 +112,8 @@ def check_segment(segment: str) -> str:
 
 def canonical_file_uri(text: str) -> str:
     uri = Uri.parse(text.strip()).within_depth()
-    is_alias = uri.scheme == "models" and any("@" in segment for segment in uri.segments)
-    if text.strip().endswith("/") or (len(uri.segments) < (3 if uri.scheme == "hf" else 2) and not is_alias):
+    is_model = uri.scheme == "models" and any("@" in name or LOGGED_MODEL_ID.fullmatch(name) for name in uri.segments)
+    if text.strip().endswith("/") or (len(uri.segments) < (3 if uri.scheme == "hf" else 2) and not is_model):
         example = "version, such as {}3" if uri.scheme == "models" else "file, such as {}model.onnx"
         raise ValueError(f"this names a folder or a bucket. Name a {example.format(uri.as_prefix)}.")
     return str(uri)

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,7 +15,17 @@ import pytest
 
 from tests.support.job_models import INFER, with_weights
 from tests.support.models import assert_same_outputs, floats
-from tests.support.servers import HOST, ROOT, Postgres, Process, clean_environment, eventually, find_program, free_port
+from tests.support.servers import (
+    HOST,
+    ROOT,
+    Postgres,
+    Process,
+    clean_environment,
+    eventually,
+    find_program,
+    free_port,
+    s3_client,
+)
 
 SECRETS = {
     "ONNXMILL_API_KEY": "compose-test-key",
@@ -22,13 +33,16 @@ SECRETS = {
     "S3_ACCESS_KEY": "compose-access",
     "S3_SECRET_KEY": "compose-secret",
 }
-PORTS = ("8000", "6379", "8333", "9333", "8080", "8888")
+PORTS = ("8000", "6379", "8333", "8334", "9333", "8080", "8888")
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
 
 def compose_config(variables):
-    command = [find_program("docker-compose"), "--env-file", os.devnull, "config", "--format", "json"]
-    return subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+    """Resolve the file in a folder whose `.env` holds these variables."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, ".env").write_text("".join(f"{name}='{value}'\n" for name, value in variables.items()))
+        command = [find_program("docker-compose"), "-f", ROOT / "docker-compose.yml", "--project-directory", folder]
+        return subprocess.run([*command, "config", "--format", "json"], env={}, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +60,19 @@ def test_no_secret_has_a_default(secret):
 def test_only_the_api_and_s3_are_published(services):
     published = {name: port["host_ip"] for name, service in services.items() for port in service.get("ports", [])}
     assert published == {"api": HOST, "s3": HOST}
+
+
+def test_seaweedfs_is_reached_only_through_its_s3_socket(services):
+    (seaweedfs,) = [service for service in services.values() if "seaweedfs" in service.get("image", "")]
+    assert seaweedfs.get("network_mode") == "none"
+
+
+def test_what_env_sets_reaches_the_api_and_the_workers():
+    typed = {"ONNXMILL_JOB_MEMORY": "3GiB", "ONNXMILL_STORE": "s3://mine", "HF_TOKEN": "t", "MLFLOW_TRACKING_URI": "u"}
+    services = json.loads(compose_config(SECRETS | typed).stdout)["services"]
+    for name in ("migrate", "api", "worker"):
+        assert typed.items() <= services[name]["environment"].items()
+    assert not services["worker"]["environment"].get("ONNXMILL_API_KEY")
 
 
 def test_images_are_pinned_and_awaited_services_have_health_checks(services):
@@ -75,6 +102,7 @@ class OnLoopback:
     def translate(self, text):
         text = re.sub(rf"(?<=[/@])({'|'.join(self.services)})(?=:\d)|0\.0\.0\.0", HOST, text)
         text = re.sub(rf"\b({'|'.join(self.ports)})\b", lambda port: self.ports[port[0]], text)
+        text = text.replace("/tmp/s3.sock", "s3.sock")  # every process works in the one folder
         return re.sub(r"/data$|/var/lib/onnxmill$", str(self.folder), text)
 
     def environment(self, name):
@@ -84,13 +112,22 @@ class OnLoopback:
 
     def is_healthy(self, name):
         check = self.services[name].get("healthcheck", {"test": ["CMD", "true"]})["test"][1:]
-        done = subprocess.run(list(map(self.translate, check)), env=self.environment(name), capture_output=True)
-        return done.returncode == 0
+        command = list(map(self.translate, check))
+        return subprocess.run(command, cwd=self.folder, env=self.environment(name), capture_output=True).returncode == 0
 
     def process(self, name, entrypoint):
         command = [*entrypoint, *map(self.translate, self.services[name]["command"])]
         options = {"cwd": self.folder, "env": self.environment(name), "is_ready": lambda: self.is_healthy(name)}
         return Process(command, self.folder / f"{name}.log", **options)
+
+
+def check_s3(url):
+    """It must hold many buckets on a small disk, and serve nobody without credentials."""
+    client = s3_client(url, SECRETS["S3_ACCESS_KEY"], SECRETS["S3_SECRET_KEY"])
+    for number in range(12):
+        client.create_bucket(Bucket=f"bucket-{number}")
+        client.put_object(Bucket=f"bucket-{number}", Key="a", Body=bytes(2**16))
+    assert httpx.get(f"{url}/bucket-0/a", trust_env=False).status_code == 403
 
 
 def test_the_services_run_a_job(services, tmp_path):
@@ -104,7 +141,8 @@ def test_the_services_run_a_job(services, tmp_path):
         host = OnLoopback(services, tmp_path, postgres.port)
         assert host.is_healthy("postgres")
         stack.enter_context(host.process("redis", []))
-        stack.callback(host.process("s3", [find_program("weed")]).start().stop, signal.SIGKILL)
+        stack.callback(host.process("seaweedfs", [find_program("weed")]).start().stop, signal.SIGKILL)
+        stack.enter_context(host.process("s3", [find_program("socat")]))
         migrate = host.process("migrate", entrypoint).start(wait=False)
         assert migrate.popen.wait() == 0, migrate.log
         stack.enter_context(host.process("worker", entrypoint))
@@ -114,6 +152,7 @@ def test_the_services_run_a_job(services, tmp_path):
         url = f"http://{HOST}:{host.ports['8000']}"
         http = stack.enter_context(httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False))
         eventually(lambda: http.get("/readyz").json() == {"status": "ok", "broker": "ok", "store": "ok"})
+        check_s3(f"http://{HOST}:{host.ports['8333']}")
         for path in (model.with_name("w.bin"), model):
             upload = http.put(f"/v1/uploads/a/{path.name}", content=path.read_bytes()).raise_for_status().json()
         job = http.post("/v1/jobs", json={"source": upload["uri"], "pipeline": {"steps": INFER}}).json()

@@ -136,6 +136,26 @@ def test_a_version_registered_in_mlflow(mill, mlflow, receiver, tmp_path):
     assert mill.post_job("models:/fraud@nobody").json()["code"] == "source_not_found"
 
 
+def test_every_way_in_which_mlflow_names_a_model(mill, mlflow, tmp_path):
+    mlflow.call("mlflow/registered-models/create", json={"name": "staged"})
+    for _ in range(2):
+        mlflow.register("staged", {"net.onnx": RELU})
+    promotion = {"name": "staged", "version": "1", "stage": "Production", "archive_existing_versions": False}
+    mlflow.call("mlflow/model-versions/transition-stage", json=promotion)
+    for suffix, version in (("latest", 2), ("production", 1), ("Production/net.onnx", 1)):
+        assert recorded_source(mill, mill.run(f"models:/staged/{suffix}")) == f"models:/staged/{version}/net.onnx"
+    for missing in ("models:/staged/Staging", "models:/nobody/latest", f"models:/m-{'0' * 32}"):
+        assert mill.post_job(missing).json()["code"] == "source_not_found"
+
+    logged = mlflow.call("mlflow/logged-models", json={"experiment_id": "0", "name": "logged"})["model"]["info"]
+    folder = logged["artifact_uri"].removeprefix("mlflow-artifacts:/")
+    for name, content in {**files_of(with_weights(tmp_path)), "notes.txt": b"hello"}.items():
+        mlflow.call(f"mlflow-artifacts/artifacts/{folder}/{name}", "PUT", content=content)
+    job = mill.run(f"models:/{logged['model_id']}", INFER, copy=["*.txt"])
+    assert recorded_source(mill, job) == f"models:/{logged['model_id']}/model.onnx"
+    assert job["result"]["files"][-1]["name"] == "notes.txt"
+
+
 def test_a_version_that_mlflow_keeps_in_s3_must_lie_under_an_allowed_prefix(mill, mlflow):
     mlflow.call("mlflow/registered-models/create", json={"name": "kept"})
     for place in (f"{mill.zoo}/kept", f"{mill.root}/private"):
@@ -150,6 +170,7 @@ def test_a_push_to_the_hub_makes_one_batch_with_one_callback(mill, receiver, tmp
     commit = HUB.push({**files, "small.onnx": RELU, "README.md": b"hello"})
     job = mill.run("hf://acme/ranker@main/onnx/model.onnx", INFER)
     assert recorded_source(mill, job) == f"hf://acme/ranker@{commit}/onnx/model.onnx"
+    assert mill.run("hf://models/acme/ranker/onnx/model.onnx", INFER)["result"]["digest"] == job["result"]["digest"]
     for missing in ("hf://acme/ranker/none.onnx", "hf://acme/ranker@none/small.onnx", "hf://acme/none/small.onnx"):
         assert mill.post_job(missing).json()["code"] == "source_not_found"
     assert mill.post_job("hf://other/ranker/small.onnx").json()["code"] == "forbidden"

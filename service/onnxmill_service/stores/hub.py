@@ -8,12 +8,14 @@ from urllib.parse import unquote
 
 from onnxmill.core.errors import SourceNotFound
 from onnxmill_service.errors import InvalidRequest, StoreRefused, Unavailable
-from onnxmill_service.stores.contract import CHUNK_BYTES, ModelSource, StoredFile, http_error
+from onnxmill_service.stores.contract import ModelSource, StoredFile, http_error
+from onnxmill_service.stores.downloads import StreamedResponse, download
 from onnxmill_service.uris import Uri
 
 # The hub's client reads these when it is imported, which is on first use: most deployments never need it.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_UPDATE_CHECK", "1")
+os.environ.setdefault("HF_HUB_DOWNLOAD_TIMEOUT", "30")
 
 TIMEOUT_SECONDS = 30
 
@@ -27,6 +29,8 @@ class HubPath(NamedTuple):
     def of(cls, uri: Uri) -> "HubPath":
         if len(uri.segments) < 2:
             raise InvalidRequest(f"{uri} names no repository. Write hf://owner/repo@revision/path.")
+        if uri.segments[0] in ("datasets", "spaces", "buckets", "kernels"):
+            raise InvalidRequest(f"{uri} is among the hub's {uri.segments[0]}. Only model repositories can be read.")
         name, _, revision = uri.segments[1].partition("@")
         return cls(f"{uri.segments[0]}/{name}", unquote(revision) or "main", "/".join(uri.segments[2:]))
 
@@ -53,16 +57,22 @@ class HubSource(ModelSource):
         return StoredFile(place.pinned(found.commit_hash, place.path), found.size, found.etag, found.commit_hash)
 
     def read(self, file: StoredFile) -> Generator[bytes, None, None]:
-        from huggingface_hub import get_session, hf_raise_for_status
+        import huggingface_hub as hub
         from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
         url, headers = _url(HubPath.of(file.uri)), build_hf_headers()
-        with (
-            _translated_errors(file.uri),
-            get_session().stream("GET", url, headers=headers, timeout=TIMEOUT_SECONDS) as response,
-        ):
-            hf_raise_for_status(response)
-            yield from response.iter_bytes(CHUNK_BYTES)
+
+        @contextmanager
+        def get(more: dict[str, str]) -> Iterator[StreamedResponse]:
+            stream = hub.get_session().stream(
+                "GET", url, headers=headers | more, timeout=hub.constants.HF_HUB_DOWNLOAD_TIMEOUT
+            )
+            with _translated_errors(file.uri), stream as response:
+                hub.hf_raise_for_status(response)
+                yield response
+
+        # The client's own downloads go to a file and cannot be interrupted, so a job could not be cancelled in one.
+        return download(get)
 
     def list(self, prefix: Uri, *, after: Uri | None = None, recursive: bool = True) -> Iterator[StoredFile]:
         """A listing that resumes stays at the commit at which it began."""

@@ -1,4 +1,4 @@
-"""`models:/name/version` and `models:/name@alias`: a model version in MLflow's registry, through its REST API.
+"""`models:/` URIs: a model in MLflow, through its REST API, by version, stage, alias, `latest` or logged model's id.
 
 Such a URI stands for the version's ONNX file. `models:/name/version/path` is any of its files.
 """
@@ -17,16 +17,19 @@ import httpx
 from onnxmill.core.errors import Error, InvalidModel, SourceNotFound
 from onnxmill.pipeline.text import MAX_BYTES, parse_document
 from onnxmill_service.errors import InvalidRequest, SourceChanged, StoreRefused, Unavailable
-from onnxmill_service.stores.contract import CHUNK_BYTES, ModelSource, StoredFile, http_error
-from onnxmill_service.uris import Uri
+from onnxmill_service.stores.contract import ModelSource, StoredFile, http_error
+from onnxmill_service.stores.downloads import download
+from onnxmill_service.uris import LOGGED_MODEL_ID, Uri
 
-TIMEOUT_SECONDS = 60
+DEFAULT_TIMEOUT_SECONDS = 60
+SLOWEST_PROXY_BYTES_PER_SECOND = 2 * 2**20
+STAGES = ("none", "staging", "production", "archived")
 ARTIFACTS = "mlflow-artifacts/artifacts"
 
 
 class ModelVersion(NamedTuple):
     uri: Uri
-    """`models:/name/number`."""
+    """`models:/name/number`, or `models:/id`."""
     folder: Uri | str
     """Where its files are: in a store, or at a path that the MLflow server serves."""
 
@@ -55,12 +58,14 @@ class MlflowSource(ModelSource):
                 raise SourceChanged(file.uri)
             yield from store.read(stored)
             return
-        with _request(f"{ARTIFACTS}/{quote(f'{version.folder}/{path}')}", about=file.uri) as response:
-            yield from response.iter_bytes(CHUNK_BYTES)
+        route = f"{ARTIFACTS}/{quote(f'{version.folder}/{path}')}"
+        # MLflow's proxy sends nothing until it has the whole file from its own store.
+        patience = file.size / SLOWEST_PROXY_BYTES_PER_SECOND
+        yield from download(lambda headers: _request(route, file.uri, headers=headers, extra_seconds=patience))
 
     def list(self, prefix: Uri, *, after: Uri | None = None, recursive: bool = True) -> Iterator[StoredFile]:
         """Under `models:/name`, the ONNX file of each version that has one. Under a version, its files."""
-        if len(prefix.segments) == 1 and not _names_alias(prefix):
+        if len(prefix.segments) == 1 and not _names_alias(prefix) and not _names_logged_model(prefix):
             numbers = [number for number in _version_numbers(prefix) if not after or number > int(after.segments[1])]
             yield from filter(None, (self._onnx_model(prefix / str(number)) for number in numbers))
             return
@@ -125,20 +130,42 @@ def _names_alias(uri: Uri) -> bool:
     return len(uri.segments) == 1 and "@" in uri.segments[0]
 
 
+def _names_logged_model(uri: Uri) -> bool:
+    has_version = len(uri.segments) > 1 and uri.segments[1].isdecimal()
+    return bool(uri.segments and LOGGED_MODEL_ID.fullmatch(uri.segments[0])) and not has_version
+
+
 def _locate(uri: Uri) -> tuple[ModelVersion, str]:
     """Return the version that a URI names, and the path in it."""
+    if _names_logged_model(uri):
+        location = _get(f"mlflow/logged-models/{uri.segments[0]}", uri)["model"]["info"]["artifact_uri"]
+        return ModelVersion(Uri("models", uri.segments[:1]), _folder(location, uri)), "/".join(uri.segments[1:])
     if _names_alias(uri):
         name, _, alias = uri.segments[0].rpartition("@")
         number = _get("mlflow/registered-models/alias", uri, name=name, alias=alias)["model_version"]["version"]
     elif len(uri.segments) >= 2 and uri.segments[1].isdecimal():
         name, number = uri.segments[:2]
+    elif len(uri.segments) >= 2 and uri.segments[1].lower() in ("latest", *STAGES):
+        name, number = uri.segments[0], _newest_version(uri)
     else:
-        raise InvalidRequest(f"{uri} names no version. Write models:/name/3 or models:/name@alias.")
+        raise InvalidRequest(
+            f"{uri} names no version. Write models:/name/3, models:/name/latest or models:/name@alias."
+        )
     location = _get("mlflow/model-versions/get-download-uri", uri, name=name, version=number)["artifact_uri"]
     if location.startswith("runs:/"):  # the one form that MLflow leaves unresolved
         run_id, _, path = location.removeprefix("runs:/").partition("/")
         location = f"{_get('mlflow/runs/get', uri, run_id=run_id)['run']['info']['artifact_uri']}/{path}"
     return ModelVersion(Uri("models", (name, str(number))), _folder(location, uri)), "/".join(uri.segments[2:])
+
+
+def _newest_version(uri: Uri) -> int:
+    name, stage = uri.segments[0], uri.segments[1].lower()
+    newest = _get(
+        "mlflow/registered-models/get-latest-versions", uri, name=name, stages=stage if stage in STAGES else ""
+    )
+    if numbers := [int(version["version"]) for version in newest.get("model_versions", [])]:
+        return max(numbers)
+    raise SourceNotFound(f"MLflow has no {uri}: the model has no such version yet.")
 
 
 def _folder(location: str, about: Uri) -> Uri | str:
@@ -178,9 +205,17 @@ def _get(route: str, about: Uri, **parameters: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _request(route: str, about: Uri, parameters: Mapping[str, str] | None = None) -> Iterator[httpx.Response]:
+def _request(
+    route: str,
+    about: Uri,
+    parameters: Mapping[str, str] | None = None,
+    *,
+    headers: Mapping[str, str] | None = None,
+    extra_seconds: float = 0,
+) -> Iterator[httpx.Response]:
+    timeout = httpx.Timeout(_timeout_seconds(), read=_timeout_seconds() + extra_seconds)
     try:
-        with _client().stream("GET", route, params=parameters) as response:
+        with _client().stream("GET", route, params=parameters, headers=headers, timeout=timeout) as response:
             if response.status_code in (httpx.codes.NOT_FOUND, httpx.codes.BAD_REQUEST):  # 400 is an unknown alias
                 raise SourceNotFound(f"MLflow has no {about}. Check the model's name, and its version or alias.")
             if not response.is_success:
@@ -188,6 +223,13 @@ def _request(route: str, about: Uri, parameters: Mapping[str, str] | None = None
             yield response
     except httpx.HTTPError as error:
         raise Unavailable(f"MLflow did not answer for {about}: {type(error).__name__}.") from None
+
+
+def _timeout_seconds() -> float:
+    try:
+        return float(os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT") or DEFAULT_TIMEOUT_SECONDS)
+    except ValueError:
+        raise StoreRefused("The service's MLFLOW_HTTP_REQUEST_TIMEOUT must be a number of seconds.") from None
 
 
 @functools.cache
@@ -203,5 +245,4 @@ def _client() -> httpx.Client:
         base_url=f"{server.rstrip('/')}/api/2.0/",
         auth=(user, password) if user and password else None,
         headers={"Authorization": f"Bearer {token}"} if token else None,
-        timeout=TIMEOUT_SECONDS,
     )
