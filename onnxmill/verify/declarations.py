@@ -44,7 +44,9 @@ def _is_inherited(
     dim: int | str | None, old: int | str | None, size: int, frame: Frame, axis_names: Mapping[str, str]
 ) -> bool:
     is_kept = dim == old or (isinstance(old, str) and dim == axis_names.get(old))
-    return is_kept or not _holds(old, size, dict(frame.source_sizes))
+    # A name that was only loosely meant misleads nobody, but a runtime relies on a number.
+    is_hardened = isinstance(dim, int) and isinstance(old, str)
+    return is_kept or not (is_hardened or _holds(old, size, dict(frame.source_sizes)))
 
 
 def _holds(dim: int | str | None, size: int, sizes: dict[str, int]) -> bool:

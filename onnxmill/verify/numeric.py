@@ -174,6 +174,8 @@ class _Comparison:
         doubt = self._doubt(baseline, changes, checker)
         if not baseline.search.is_informative(baseline.trials + aimed):
             doubt = "The source's outputs were empty, not finite or the same on every input that was tried."
+            for region in (region for inner in changes.within() for region in inner.regions if region.is_approximate):
+                raise _untested(region, f"{doubt} {_ADVICE}")
         if doubt is not None:
             verification.level, verification.reason, verification.fidelity = "structure", f"{doubt} {_ADVICE}", None
             verification.caveats.append(Caveat(kind="unchecked", message=doubt))

@@ -93,7 +93,7 @@ class RegionChecker:
     def untested(self, changes: GraphDiff) -> list[Region]:
         """Return the changes that have had no real test."""
         regions = (region for inner in changes.within() for region in inner.regions)
-        return [region for region in regions if region not in self._proved and not region.is_approximate]
+        return [region for region in regions if region not in self._proved]
 
     def doubt_about(self, region: Region) -> str:
         why = "was empty or not finite" if region in self._ran else "was out of reach"
@@ -110,6 +110,8 @@ class RegionChecker:
 
     def check(self, changes: GraphDiff, frames: list[Frame], types: Types) -> None:
         regions = [region for region in changes.regions if not region.is_approximate and region not in self._spared]
+        if not all(frame.is_forced or frame.is_aimed for frame in frames):  # then the outputs judge them
+            self._proved.update(region for region in changes.regions if region.is_approximate)
         declared = [_Declared(name) for name in changes.redeclared if name in changes.paired]
         tasks: list[Region | SubgraphDiff | _Declared | Observer] = [*regions, *changes.subgraphs, *declared]
         stages = Stages(changes.source, frames, types, [*tasks, *self.observers(changes)])

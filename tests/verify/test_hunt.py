@@ -186,3 +186,27 @@ def test_the_graphs_own_constraints_are_solved(jobs, graph):
 def test_fidelity_says_how_close_the_result_is(jobs, replace, options, fidelity):
     model = at_the_input("y = Div(h, two)", ", float two = {2}")
     assert jobs.run(model, rewrite("Div(x, 2)", replace), **options).fidelity == fidelity
+
+
+def test_an_approximate_rule_that_no_output_judged_is_not_published(jobs):
+    branches = "then_branch = a () => (float[] t) { t = Relu(x) }, else_branch = b () => (float[] e) { e = Neg(x) }"
+    unreached = f"""g (float[n] x) => (float[n] y) <int64 many = {{1000000000}}> {{
+        n = Size(x)  c = Greater(n, many)  y = If<{branches}>(c) }}"""
+    constant = "g (float[n] x) => (float[n] y) { r = Relu(x)  y = Sub(r, r) }"
+    for model in (unreached, constant):
+        jobs.refused(model, rewrite("Relu(x)", "Abs(x)", approximate=True), code="not_verifiable")
+
+
+def test_a_loose_name_may_not_become_a_false_number(jobs):
+    model = "g (float[n] x) => (float[{}] y) <float z = {{0}}> {{ keep = Greater(x, z)  y = Compress(x, keep) }}"
+    assert (
+        "is declared with shape [4]"
+        in jobs.told_apart(model.format("n"), model.format(4), axis_sizes={"n": [4]}).message
+    )
+
+
+def test_one_axis_name_is_given_two_sizes_at_each_of_its_places(jobs):
+    model = "g (float[s,s] x) => (bool y) {{ h = Shape<end = 1>(x)  w = Shape<start = 1>(x)  c = {}  y = Squeeze(c) }}"
+    for operator in ("Greater", "Less"):
+        verification = jobs.compare(model.format(f"{operator}(h, w)"), model.format(f"{operator}(h, h)"))
+        assert "axis_name" in [caveat.kind for caveat in verification.caveats]

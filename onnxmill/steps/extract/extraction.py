@@ -70,17 +70,17 @@ def cut_and_declare(model: ir.Model, cut: Cut, options: Extract) -> list[str]:
     # What a node outside the part needs in order to run will bind nobody.
     inner = [node for kept in cut.nodes for body in subgraphs(kept) for graph in graphs_within(body) for node in graph]
     facts = analyze(model, proving={*cut.nodes, *inner})
-    signatures = {
-        value: signature(value, facts, options)
+    declarations = {
+        value: declaration(value, facts, options)
         for value in (*cut.inputs, *cut.outputs)
         if value.name in requested or value not in old_interface or (value in cut.inputs and value.producer())
     }
     # What is stated about an input may be all that is needed to infer the outputs, and may outdate annotations.
     infer_again = any(value.name in requested for value in cut.inputs)
-    for value, found in signatures.items():
+    for value, found in declarations.items():
         if value in cut.inputs or not infer_again:
             require_whole(value, found)
-    for value, found in signatures.items():
+    for value, found in declarations.items():
         found.write(value)
     carry_out(model, cut)
     if infer_again:
@@ -93,14 +93,14 @@ def _annotate_again(model: ir.Model, options: Extract) -> None:
     for graph in graphs_within(model.graph):
         for value in defined_values(graph):
             if value in model.graph.outputs:
-                found = signature(value, facts, options)
+                found = declaration(value, facts, options)
                 require_whole(value, found)
                 found.write(value)
             elif value.shape is not None and value.producer() is not None:
                 facts.annotate(value)
 
 
-class Signature(NamedTuple):
+class Declaration(NamedTuple):
     type: ir.TypeProtocol | None
     shape: ir.Shape | None
 
@@ -113,7 +113,7 @@ class Signature(NamedTuple):
         return self.type is not None and (self.shape is not None or not isinstance(self.type, ir.TensorType))
 
 
-def signature(value: ir.Value, facts: Analysis, options: Extract) -> Signature:
+def declaration(value: ir.Value, facts: Analysis, options: Extract) -> Declaration:
     """Return what the request says of the value, and for the rest what the engine knows."""
     name = value.name or ""
     value_type, shape = facts.type(value) or value.type, facts.ir_shape(value)
@@ -121,10 +121,10 @@ def signature(value: ir.Value, facts: Analysis, options: Extract) -> Signature:
         value_type = _requested_type(name, options.types[name], facts.dtype(value))
     if name in options.shapes:
         shape = _requested_shape(name, options.shapes[name], shape)
-    return Signature(value_type, value.shape if shape is None else shape)
+    return Declaration(value_type, value.shape if shape is None else shape)
 
 
-def require_whole(value: ir.Value, found: Signature) -> None:
+def require_whole(value: ir.Value, found: Declaration) -> None:
     if not found.is_whole:
         lacking = [] if found.type else [f"types: {{{value.name!r}: float32}}"]
         lacking += [] if found.shape is not None else [f"shapes: {{{value.name!r}: [batch, 128]}}"]

@@ -84,16 +84,18 @@ class Hunter:
         """Say whether no difference was seen at all, so that the probes that are like this one need no trials."""
         in_main_graph = probe.changes is self._changes
         trials = ProbeTrials(probe, self._search, self._planner, self._base, in_main_graph=in_main_graph)
-        witnesses = self._witnesses(trials) if in_main_graph else []
+        # Inferring a large result takes long, and no size decides what an elementwise operator does to floats.
+        result = None if probe.is_elementwise and probe.free.issuperset(probe.frontier) else self._result_sizes
+        witnesses = self._witnesses(trials, result) if in_main_graph and result else []
         is_fed_directly = (
             in_main_graph and not probe.context and set(probe.frontier) <= set(self._changes.source.inputs)
         )
         if is_fed_directly and self._whole and self._whole.is_thorough and not (witnesses or trials.one_sided):
             return True
         try:
-            is_clear = self._run(trials, trials.frames(work, self._result_sizes, witnesses, {}), is_confined=False)
+            is_clear = self._run(trials, trials.frames(work, result, witnesses, {}), is_confined=False)
         except _OutOfReach:
-            self._run(trials, trials.frames(work, self._result_sizes, witnesses, self._reach(probe)), is_confined=True)
+            self._run(trials, trials.frames(work, result, witnesses, self._reach(probe)), is_confined=True)
             is_clear = False
         self._report_thresholds(trials, witnesses)
         return is_clear
@@ -169,16 +171,16 @@ class Hunter:
             self._checker.count_as_tested(region)
         return is_proved
 
-    def _witnesses(self, trials: ProbeTrials) -> list[Aim]:
-        new = self._result_sizes
-        pairs = self._formulas(trials.probe, self._search.symbolic, new) if new else []
+    def _witnesses(self, trials: ProbeTrials, result: SymbolicSizes) -> list[Aim]:
+        pairs = self._formulas(trials.probe, self._search.symbolic, result)
         sizes = self._planner.witness(trials.base, pairs) if pairs else None
         return [Aim(sizes)] if sizes else []
 
     def _report_thresholds(self, trials: ProbeTrials, witnesses: list[Aim]) -> None:
         """Let the size engine speak where no trial could."""
-        probe, region, new = trials.probe, trials.probe.region, self._result_sizes
-        for sizes in (aim.sizes for aim in witnesses if new and aim.sizes not in trials.tried):
+        probe, region = trials.probe, trials.probe.region
+        for sizes in (aim.sizes for aim in witnesses if aim.sizes not in trials.tried):
+            new = self._result_sizes
             axes = {axis: sizes[axis] for axis in self._base}
             pairs = self._formulas(probe, self._search.symbolic.at(axes), new.at(axes)) if new else []
             if pairs and self._source_takes(sizes):
@@ -201,7 +203,7 @@ class Hunter:
 
     @cached_property
     def _planner(self) -> SizePlanner:
-        return SizePlanner(self._search.symbolic, self._search.ties, self._search.held)
+        return SizePlanner(self._search)
 
     @cached_property
     def _base(self) -> Sizes:

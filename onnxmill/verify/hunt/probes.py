@@ -33,6 +33,10 @@ _MOVING = {
     *("SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
 }
 """They treat all values alike."""
+_ELEMENTWISE = {
+    *("Abs", "Add", "Clip", "Constant", "Div", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "Identity", "Log"),
+    *("Max", "Min", "Mul", "Neg", "Pow", "Reciprocal", "Relu", "Sigmoid", "Sqrt", "Sub", "Tanh"),
+}
 
 
 @dataclass(eq=False)
@@ -75,6 +79,10 @@ class Probe:
     @property
     def only_moves_values(self) -> bool:
         return all(node.op_type in _MOVING and not node.domain for node in self.nodes)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return all(node.op_type in _ELEMENTWISE and not node.domain for node in self.nodes)
 
     @property
     def family(self) -> Hashable:

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from onnxmill.shapes.sizes import Size, evaluate, substitute, symbols_of
 from onnxmill.verify.hunt.landmarks import Landmarks
-from onnxmill.verify.inputs.symbolic import Formulas, Sizes, SymbolicSizes, atoms_within, crossing
+from onnxmill.verify.inputs.search import Search
+from onnxmill.verify.inputs.symbolic import Formulas, Sizes, atoms_within, crossing
 
 _MOST_AXES = 8
 _MOST_THRESHOLDS = 12
@@ -23,11 +25,10 @@ class Aim(NamedTuple):
 
 
 class SizePlanner:
-    """`ties` are the relations between axes under which the source was found to run. An axis in `held` never moves."""
+    """It keeps the relations between axes under which the source was found to run, and the sizes that are settled."""
 
-    def __init__(self, symbolic: SymbolicSizes, ties: Formulas, held: Collection[str]) -> None:
-        self._symbolic, self._ties, self._held = symbolic, ties, held
-        self._formulas = {axis: size for axis, size in {**ties, **symbolic.forced}.items() if axis not in held}
+    def __init__(self, search: Search) -> None:
+        self._search, self._held = search, search.held
         self._fitted: dict[object, Sizes | None] = {}
         self._crossings: dict[object, int | None] = {}
 
@@ -77,13 +78,18 @@ class SizePlanner:
     def fit(self, sizes: Sizes) -> Sizes | None:
         key = tuple(sizes.items())
         if key not in self._fitted:
-            self._fitted[key] = self._symbolic.fit(sizes, self._ties, self._held)
+            self._fitted[key] = self._search.symbolic.fit(sizes, self._search.ties, self._held)
         return self._fitted[key]
 
     def shrunk(self, sizes: Sizes) -> Sizes | None:
         """Return the sizes with every axis but the longest at 1."""
         axes = [axis for axis in sizes if axis not in self._held and axis not in self._formulas]
         return self.fit(sizes | dict.fromkeys(sorted(axes, key=sizes.__getitem__)[:-1], 1))
+
+    @cached_property
+    def _formulas(self) -> Formulas:
+        formulas = {**self._search.ties, **self._search.symbolic.forced}
+        return {axis: size for axis, size in formulas.items() if axis not in self._held}
 
     def _axes_of(self, dims: list[Size], base: Sizes) -> list[str]:
         used = {name for dim in dims for name in symbols_of(dim)}

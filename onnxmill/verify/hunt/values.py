@@ -16,7 +16,7 @@ _LARGEST_INTEGER = 70_000
 
 
 @dataclass(frozen=True)
-class Slot:
+class Placeholder:
     """One tensor to fill."""
 
     plain: Array
@@ -57,11 +57,11 @@ class Slot:
         return (mask[..., ::-1] if on_the_left else mask).reshape(self.plain.shape)
 
 
-Fill = Callable[[Slot], Any]
+Fill = Callable[[Placeholder], Any]
 """Returns None to leave the tensor as it is."""
 
 
-def _leave(slot: Slot) -> None: ...
+def _leave(tensor: Placeholder) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -74,23 +74,23 @@ class Pattern:
     edge: str | None = None
     """The kind of caveat that a difference on these values is. None for ordinary values, on which it is a failure."""
 
-    def fill(self, slot: Slot) -> Array:
-        plain, role = slot.plain, slot.role
+    def fill(self, tensor: Placeholder) -> Array:
+        plain, role = tensor.plain, tensor.role
         if plain.dtype.kind in "OSUc" or not plain.size or role.is_axes or role.is_fraction or role.vocabulary:
             return plain
         is_mask = plain.ndim > 1 and (role.is_mask or role.tested in ([0], [1]))
         if role.tables:
-            filled = self.indices(slot)
+            filled = self.indices(tensor)
         elif plain.dtype.kind == "b" or (is_mask and not is_float(plain.dtype)):
-            filled = self.masks(slot)
+            filled = self.masks(tensor)
         elif role.decides_sizes or role.is_length:
             filled = None  # a large value would fill the memory
         elif not is_float(plain.dtype):
-            filled = self.integers(slot)
-        elif is_mask and (filled := self.masks(slot)) is not None:
+            filled = self.integers(tensor)
+        elif is_mask and (filled := self.masks(tensor)) is not None:
             filled = np.where(filled, 0, ml_dtypes.finfo(plain.dtype).min) if role.is_additive_mask else filled
         else:
-            filled = self.floats(slot)
+            filled = self.floats(tensor)
         return plain if filled is None else _as_type(np.asarray(filled), plain.dtype)
 
 
@@ -103,38 +103,44 @@ def _as_type(values: Array, dtype: np.dtype[Any]) -> Array:
         return np.asarray(values).astype(dtype)
 
 
-def _neighbours(slot: Slot) -> Array:
-    dtype = slot.plain.dtype
+def _neighbours(tensor: Placeholder) -> Array:
+    dtype = tensor.plain.dtype
     limits = ml_dtypes.finfo(dtype)
-    marks = np.array([mark for mark in (0, 1, *slot.landmarks) if abs(mark) < float(limits.max) / 4], np.float64)
+    marks = np.array([mark for mark in (0, 1, *tensor.landmarks) if abs(mark) < float(limits.max) / 4], np.float64)
     near = 4 * float(limits.eps)
-    return slot.among(np.concatenate([marks, marks * (1 + near), marks * (1 - near), -marks, 2 * marks, marks / 2]))
+    return tensor.among(np.concatenate([marks, marks * (1 + near), marks * (1 - near), -marks, 2 * marks, marks / 2]))
 
 
-def _at_a_constants_scale(slot: Slot) -> Array:
+def _at_a_constants_scale(tensor: Placeholder) -> Array:
     """An epsilon matters where the values, or their squares, are about as small as it is."""
-    marks = [abs(mark) for mark in slot.landmarks if mark] or [1]
-    mark = marks[slot.random.integers(len(marks))] ** slot.random.choice([0.5, 1])
-    return slot.normal(min(max(mark, slot.smallest), slot.largest / 4))
+    marks = [abs(mark) for mark in tensor.landmarks if mark] or [1]
+    mark = marks[tensor.random.integers(len(marks))] ** tensor.random.choice([0.5, 1])
+    return tensor.normal(min(max(mark, tensor.smallest), tensor.largest / 4))
 
 
-def _integer_neighbours(slot: Slot) -> Array:
-    marks = [int(mark) for mark in (0, *slot.landmarks) if abs(mark) <= _LARGEST_INTEGER]
-    return slot.among([sign * mark + step for mark in marks for sign in (1, -1) for step in (-1, 0, 1)])
+def _integer_neighbours(tensor: Placeholder) -> Array:
+    marks = [int(mark) for mark in (0, *tensor.landmarks) if abs(mark) <= _LARGEST_INTEGER]
+    return tensor.among([sign * mark + step for mark in marks for sign in (1, -1) for step in (-1, 0, 1)])
 
 
-def _ends_of_the_table(slot: Slot) -> Array | None:
-    rows = min((rows for rows in slot.role.tables if rows), default=None)
-    return slot.among([0, rows - 1]) if rows and None not in slot.role.tables else None
+def _ends_of_the_table(tensor: Placeholder) -> Array | None:
+    rows = min((rows for rows in tensor.role.tables if rows), default=None)
+    return tensor.among([0, rows - 1]) if rows and None not in tensor.role.tables else None
 
 
-def _huge_floats(slot: Slot) -> Array:
-    most = float(ml_dtypes.finfo(slot.plain.dtype).max)
-    return slot.sprinkled([most, -most, most / 3, 2 * most**0.5, -2 * most**0.5])
+def _huge_floats(tensor: Placeholder) -> Array:
+    most = float(ml_dtypes.finfo(tensor.plain.dtype).max)
+    return tensor.sprinkled([most, -most, most / 3, 2 * most**0.5, -2 * most**0.5])
 
 
-def _magnitudes(slot: Slot) -> Array:
-    return np.asarray(np.sign(slot.normal()) * np.exp(slot.uniform(np.log(slot.smallest), np.log(slot.largest))))
+def _largest_floats(tensor: Placeholder) -> Array:
+    return tensor.among(np.array([1, -1, 0.6, -0.6]) * float(ml_dtypes.finfo(tensor.plain.dtype).max))
+
+
+def _magnitudes(tensor: Placeholder) -> Array:
+    return np.asarray(
+        np.sign(tensor.normal()) * np.exp(tensor.uniform(np.log(tensor.smallest), np.log(tensor.largest)))
+    )
 
 
 PLAIN = Pattern("ordinary values")
@@ -143,40 +149,48 @@ ORDINARY = (
     Pattern("constants and their neighbours", _neighbours, _integer_neighbours, indices=_ends_of_the_table),
     Pattern(
         "large values",
-        lambda slot: slot.normal(slot.largest**0.5 / 2),
-        lambda slot: slot.uniform(-_LARGEST_INTEGER, _LARGEST_INTEGER),
-        lambda slot: slot.padded(on_the_left=True),
+        lambda tensor: tensor.normal(tensor.largest**0.5 / 2),
+        lambda tensor: tensor.uniform(-_LARGEST_INTEGER, _LARGEST_INTEGER),
+        lambda tensor: tensor.padded(on_the_left=True),
     ),
-    Pattern("tiny values", lambda slot: slot.normal(1e-3), masks=lambda slot: np.ones_like(slot.plain, bool)),
-    Pattern("ties", lambda slot: slot.among(np.arange(-7, 8) / 2), lambda slot: slot.among([-2, -1, 1, 2])),
-    Pattern("values of every magnitude", _magnitudes, lambda slot: slot.among([-129, -7, 3, 127, 255, 256, 32768])),
-    Pattern("masks padded on the left", masks=lambda slot: slot.padded(on_the_left=True)),
-    Pattern("negative indices", indices=lambda slot: -1 - slot.plain),
-    Pattern("negative values", lambda slot: slot.uniform(-4, -2), lambda slot: -np.abs(slot.plain)),
-    Pattern("zeros", lambda slot: 0 * slot.plain, lambda slot: 0 * slot.plain, indices=lambda slot: 0 * slot.plain),
+    Pattern("tiny values", lambda tensor: tensor.normal(1e-3), masks=lambda tensor: np.ones_like(tensor.plain, bool)),
+    Pattern("ties", lambda tensor: tensor.among(np.arange(-7, 8) / 2), lambda tensor: tensor.among([-2, -1, 1, 2])),
+    Pattern("values of every magnitude", _magnitudes, lambda tensor: tensor.among([-129, -7, 3, 127, 255, 256, 32768])),
+    Pattern("masks padded on the left", masks=lambda tensor: tensor.padded(on_the_left=True)),
+    Pattern("negative indices", indices=lambda tensor: -1 - tensor.plain),
+    Pattern("negative values", lambda tensor: tensor.uniform(-4, -2), lambda tensor: -np.abs(tensor.plain)),
+    Pattern(
+        "zeros",
+        lambda tensor: 0 * tensor.plain,
+        lambda tensor: 0 * tensor.plain,
+        indices=lambda tensor: 0 * tensor.plain,
+    ),
     Pattern("values at a constant's scale", _at_a_constants_scale),
-    Pattern("values from -8 to 8", lambda slot: slot.uniform(-8, 8), lambda slot: slot.among(np.arange(-8, 9))),
-    Pattern("few distinct values", lambda slot: slot.among([-1, 0, 1]), lambda slot: slot.among([0, 1])),
-    Pattern("masks padded on the right", masks=lambda slot: slot.padded(on_the_left=False)),
-    Pattern("positive values", lambda slot: np.abs(_magnitudes(slot)), lambda slot: np.abs(slot.plain)),
-    Pattern("very large values", lambda slot: slot.uniform(-slot.largest, slot.largest)),
-    Pattern("very small values", lambda slot: slot.normal(slot.smallest * 100)),
-    Pattern("equal values", lambda slot: np.full(slot.plain.shape, 2), lambda slot: np.full(slot.plain.shape, 2)),
-    Pattern("large negative values", lambda slot: -slot.uniform(0.2, 1) * slot.largest**0.6),
+    Pattern("values from -8 to 8", lambda tensor: tensor.uniform(-8, 8), lambda tensor: tensor.among(np.arange(-8, 9))),
+    Pattern("few distinct values", lambda tensor: tensor.among([-1, 0, 1]), lambda tensor: tensor.among([0, 1])),
+    Pattern("masks padded on the right", masks=lambda tensor: tensor.padded(on_the_left=False)),
+    Pattern("positive values", lambda tensor: np.abs(_magnitudes(tensor)), lambda tensor: np.abs(tensor.plain)),
+    Pattern("very large values", lambda tensor: tensor.uniform(-tensor.largest, tensor.largest)),
+    Pattern("very small values", lambda tensor: tensor.normal(tensor.smallest * 100)),
+    Pattern(
+        "equal values", lambda tensor: np.full(tensor.plain.shape, 2), lambda tensor: np.full(tensor.plain.shape, 2)
+    ),
+    Pattern("large negative values", lambda tensor: -tensor.uniform(0.2, 1) * tensor.largest**0.6),
 )
 
 EDGES = (
-    Pattern("NaN", lambda slot: slot.sprinkled([np.nan]), edge="not_finite"),
-    Pattern("infinities", lambda slot: slot.sprinkled([np.inf, -np.inf]), edge="not_finite"),
+    Pattern("NaN", lambda tensor: tensor.sprinkled([np.nan]), edge="not_finite"),
+    Pattern("infinities", lambda tensor: tensor.sprinkled([np.inf, -np.inf]), edge="not_finite"),
     Pattern(
         "values that overflow",
         _huge_floats,
-        lambda slot: slot.sprinkled([2**24 + 1, 2**31 + 7, -(2**31) - 7, 2**41 + 1, 2**53 + 1]),
+        lambda tensor: tensor.sprinkled([2**24 + 1, 2**31 + 7, -(2**31) - 7, 2**41 + 1, 2**53 + 1]),
         edge="overflow",
     ),
-    Pattern("an all-zero mask", masks=lambda slot: np.zeros_like(slot.plain, bool), edge="empty"),
-    Pattern("negative infinity", lambda slot: slot.among([-np.inf, -np.inf, 1]), edge="not_finite"),
-    Pattern("positive infinity", lambda slot: slot.among([np.inf, np.inf, 1]), edge="not_finite"),
+    Pattern("an all-zero mask", masks=lambda tensor: np.zeros_like(tensor.plain, bool), edge="empty"),
+    Pattern("the largest values", _largest_floats, edge="overflow"),
+    Pattern("negative infinity", lambda tensor: tensor.among([-np.inf, -np.inf, 1]), edge="not_finite"),
+    Pattern("positive infinity", lambda tensor: tensor.among([np.inf, np.inf, 1]), edge="not_finite"),
 )
 
 _FIRST_ORDINARY = 4
@@ -206,7 +220,7 @@ def filled(
     for name in names:
         others = (PLAIN, PLAIN, *ORDINARY)
         own = others[random.integers(len(others))] if is_mixed and name != leader else pattern
-        values[name] = own.fill(Slot(plain[name], roles(name), marks, random))
+        values[name] = own.fill(Placeholder(plain[name], roles(name), marks, random))
     return values
 
 

@@ -26,11 +26,11 @@ from onnxmill.verify.runtime import RunFailed, Values
 _WORK = 2**24
 _WORK_OF_A_RUN = 2**17
 _WORK_OF_A_NODE = 2**13
-_ITERATIONS = 16
+_ITERATIONS = 8
 _LONGEST_LOOP = 64
 _LARGEST_AFFORDABLE = 2**26
 _MOST_SIZES = 128
-_MOST_REUSED_NAMES = 4
+_MOST_REUSED_NAMES = 8
 
 
 @dataclass
@@ -94,16 +94,16 @@ class WholeModelHunt:
         places = [(dim, name, axis) for name, dims in layout.dims.items() for axis, dim in enumerate(dims)]
         places = [place for place in places if place[0] not in search.held and place[1] not in search.stated]
         counts = Counter(dim for dim, _, _ in places if isinstance(dim, str))
-        is_small = self._cost(self.base) <= _WORK // 8
+        is_small = self._cost(self.base) <= _WORK
         reused = [
-            (dim, name, axis)
+            (name, axis)
             for dim, name, axis in reversed(places)
             if counts[str(dim)] > 1 and (is_small or layout.dims[name].count(dim) > 1)
         ]
-        for seed, (_, name, axis) in enumerate(itertools.islice(reused, _MOST_REUSED_NAMES if is_small else 1)):
+        for seed, (name, axis) in enumerate(reused[: _MOST_REUSED_NAMES if is_small else 2]):
             feed = search.feed(seed, self.base, search.style)
             if isinstance(feed[name], np.ndarray):
-                feed[name] = np.concatenate([feed[name], np.flip(feed[name])], axis)
+                feed[name] = np.concatenate([feed[name], np.flip(feed[name]), feed[name]], axis)
                 sizes = self.base | {f"{name}[{axis}]": feed[name].shape[axis]}
                 summary = TrialSummary(sizes=sizes, seed=seed, values=PLAIN.name)
                 yield from filter(None, [self._attempt(summary, feed, "axis_name")])
@@ -118,10 +118,9 @@ class WholeModelHunt:
         return any(size < 2 for size in sizes.values()), sum(sizes.values())
 
     def _cost(self, sizes: Sizes) -> int:
-        work = (
-            self._node_count * _WORK_OF_A_NODE + volume(self._shapes, sizes) + self.changes.source.model.weights_bytes
-        )
-        return _WORK_OF_A_RUN + work * (_ITERATIONS if self._has_loops else 1)
+        weights = self.changes.source.model.weights_bytes
+        least = _WORK_OF_A_RUN + self._node_runs * _WORK_OF_A_NODE + weights
+        return least if least > _WORK else least + volume(self._shapes, sizes)  # which spares a large model's inference
 
     @cached_property
     def _shapes(self) -> Counter[tuple[Size, ...]]:
@@ -154,8 +153,10 @@ class WholeModelHunt:
         return {axis: size for axis, size in formulas.items() if evaluate(size, self.base) == self.base[axis]}
 
     @cached_property
-    def _node_count(self) -> int:
-        return sum(1 for _ in nodes_within(self.changes.source.nodes))
+    def _node_runs(self) -> int:
+        nodes = list(nodes_within(self.changes.source.nodes))
+        loops = [node for node in nodes if node.op_type in ("Loop", "Scan")]
+        return len(nodes) + _ITERATIONS * sum(1 for _ in nodes_within(loops))
 
     @cached_property
     def _has_loops(self) -> bool:

@@ -17,7 +17,7 @@ from onnxmill.verify.failure import describe_trial
 from onnxmill.verify.inputs.drawing import Draw, Style
 from onnxmill.verify.inputs.layout import Layout
 from onnxmill.verify.inputs.roles import Role, Roles
-from onnxmill.verify.inputs.sizing import Guess, Sizing
+from onnxmill.verify.inputs.sizing import SizeGuess, Sizing
 from onnxmill.verify.inputs.symbolic import Formulas, Sizes, SymbolicSizes
 from onnxmill.verify.inputs.user_inputs import Sample, UserInputs, between, converted, literal, sizes_given
 from onnxmill.verify.runtime import RunFailed, Values
@@ -64,7 +64,7 @@ class Search:
         self._symbolic: tuple[Layout, SymbolicSizes] | None = None
         self.style: Style = "varied"
         """The style of the values that the model first took."""
-        self._last: Guess | None = None
+        self._last: SizeGuess | None = None
         self._first_error: str | None = None
 
     @property
@@ -169,7 +169,7 @@ class Search:
     def _elements(self, sizes: Sizes) -> int:
         return sum(math.prod(self.layout.shape(name, sizes)) for name in self.layout.dims)
 
-    def _proposals(self, number: int, pinned: Sizes) -> Iterator[tuple[Guess, Sizes]]:
+    def _proposals(self, number: int, pinned: Sizes) -> Iterator[tuple[SizeGuess, Sizes]]:
         is_windowed = any(
             role.is_windowed and not role.tables and any(isinstance(dim, str) for dim in self.layout.dims[name][1:])
             for name, role in self._roles.items()

@@ -23,7 +23,7 @@ _MOST_STEPS = 6
 
 
 @dataclass(frozen=True)
-class Guess:
+class SizeGuess:
     formulas: Formulas = field(default_factory=dict)
     """The axes that follow from others."""
     rung: int = 0
@@ -41,7 +41,7 @@ class Sizing:
         self._leading = [axis for axis in layout.axes if axis in firsts]
         self._others = [axis for axis in layout.axes if axis not in firsts]
 
-    def proposals(self, trial: int, last: Guess | None, pinned: Sizes) -> Iterator[tuple[Guess, Sizes]]:
+    def proposals(self, trial: int, last: SizeGuess | None, pinned: Sizes) -> Iterator[tuple[SizeGuess, Sizes]]:
         """Yield sizes for a trial, starting near the last guess that worked."""
         seen: list[Sizes] = []
         for guess in itertools.chain(_near(last, trial) if last else (), self._all_guesses()):
@@ -55,7 +55,7 @@ class Sizing:
                     seen.append(fitted)
                     yield guess, fitted
 
-    def _sizes(self, guess: Guess, pinned: Sizes) -> Sizes | None:
+    def _sizes(self, guess: SizeGuess, pinned: Sizes) -> Sizes | None:
         first, step = _LADDER[guess.rung]
         free = [axis for axis in self._others if axis not in guess.formulas]
         sizes = {axis: guess.leading + place % 2 for place, axis in enumerate(self._leading)}
@@ -68,8 +68,8 @@ class Sizing:
             sizes[axis] = pinned.get(axis, size)
         return {axis: sizes[axis] for axis in self._layout.axes}
 
-    def _all_guesses(self) -> Iterator[Guess]:
-        yield Guess(spelled_out(self._layout.axes), self._first_rung)
+    def _all_guesses(self) -> Iterator[SizeGuess]:
+        yield SizeGuess(spelled_out(self._layout.axes), self._first_rung)
         if not self._layout.axes:
             return
         guesses = list(itertools.islice(self._relations(), _MOST_GUESSES))
@@ -77,8 +77,8 @@ class Sizing:
         for place, rung in enumerate(rungs):
             count = _MOST_GUESSES if place < _RUNGS_WITH_EVERY_GUESS else _GUESSES_ON_LATER_RUNGS
             for leading in (2, 1):
-                yield from (Guess(formulas, rung, leading=leading) for formulas in guesses[:count])
-            yield Guess(guesses[0], rung, leading=_LADDER[rung][0])  # a first axis need not be a batch
+                yield from (SizeGuess(formulas, rung, leading=leading) for formulas in guesses[:count])
+            yield SizeGuess(guesses[0], rung, leading=_LADDER[rung][0])  # a first axis need not be a batch
 
     def _relations(self) -> Iterator[Formulas]:
         forced = dict(self._symbolic().forced)
@@ -123,16 +123,16 @@ def spelled_out(axes: list[str]) -> Formulas:
     return {axis: size for axis, size in parsed.items() if set(symbols_of(size)) <= plain}
 
 
-def _near(last: Guess, trial: int) -> Iterator[Guess]:
+def _near(last: SizeGuess, trial: int) -> Iterator[SizeGuess]:
     """Odd trials are larger, and not round if the model allows. Even ones try sizes of 1, which broadcast."""
     formulas, rung, (first, step) = last.formulas, last.rung, _LADDER[last.rung]
     if trial % 2:
         for offset in (step // 4 + 5 + trial, step):
-            yield from (Guess(formulas, rung, offset, leading) for leading in (last.leading + 1, last.leading))
-        yield Guess(formulas, rung, last.offset, last.leading + 1)
+            yield from (SizeGuess(formulas, rung, offset, leading) for leading in (last.leading + 1, last.leading))
+        yield SizeGuess(formulas, rung, last.offset, last.leading + 1)
     else:
-        yield Guess(formulas, rung, 1 - first if not rung else last.offset, 1)
-        yield Guess(formulas, rung, last.offset, 1)
+        yield SizeGuess(formulas, rung, 1 - first if not rung else last.offset, 1)
+        yield SizeGuess(formulas, rung, last.offset, 1)
     yield last
 
 
