@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from onnxmill.pipeline.document import Pipeline
     from onnxmill.pipeline.runner import run
     from onnxmill.shapes.plugins import shape_rule
-    from onnxmill.steps.contract import Step, StepContext
+    from onnxmill.steps.contract import Resource, Step, StepContext
     from onnxmill.steps.convert_opset import convert_opset
     from onnxmill.steps.edit_inputs import edit_inputs
     from onnxmill.steps.edit_outputs import edit_outputs
@@ -32,12 +32,14 @@ if TYPE_CHECKING:
     from onnxmill.steps.fix_axes import fix_axes
     from onnxmill.steps.free_axes import free_axes
     from onnxmill.steps.infer_shapes import infer_shapes
+    from onnxmill.steps.merge import merge
     from onnxmill.steps.rename_axes import rename_axes
     from onnxmill.steps.rename_tensors import rename_tensors
     from onnxmill.steps.require import require
     from onnxmill.steps.rewrite import rewrite
     from onnxmill.steps.set_metadata import set_metadata
     from onnxmill.steps.simplify import simplify
+    from onnxmill.steps.split import split
 
 __all__ = [
     "Batch",
@@ -51,6 +53,7 @@ __all__ = [
     "Pipeline",
     "Renames",
     "Report",
+    "Resource",
     "Step",
     "StepContext",
     "StepReport",
@@ -62,6 +65,7 @@ __all__ = [
     "free_axes",
     "infer_shapes",
     "load",
+    "merge",
     "rename_axes",
     "rename_tensors",
     "require",
@@ -71,6 +75,7 @@ __all__ = [
     "set_metadata",
     "shape_rule",
     "simplify",
+    "split",
 ]
 
 # Every other public name is a step, in the module of the same name.
@@ -85,6 +90,7 @@ _HOMES = {
     "Pipeline": "pipeline.document",
     "Renames": "core.claims",
     "Report": "core.report",
+    "Resource": "steps.contract",
     "Step": "steps.contract",
     "StepContext": "steps.contract",
     "StepReport": "core.report",

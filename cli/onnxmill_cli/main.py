@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from onnxmill.core.errors import Error
-from onnxmill_cli import models, pipelines, remote, serving, steps
+from onnxmill_cli import editing, models, pipelines, remote, serving, steps
 from onnxmill_cli.terminal import print_error, print_json
 
 FAILED, INTERRUPTED = 1, 130
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 app.add_typer(pipelines.app)
 app.add_typer(steps.app)
+app.add_typer(editing.app)
 app.add_typer(models.app)
 app.add_typer(remote.app)
 app.add_typer(serving.app)

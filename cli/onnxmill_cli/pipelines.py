@@ -31,7 +31,11 @@ def run_pipeline(pipeline: Pipeline, source: Path, output: Path, as_json: bool) 
         from onnxmill.pipeline import runner
 
         report = runner.run(pipeline, source, output, progress=lambda stage, step: now.stage(stage, step, step_types))
-    present(report, lambda: [*report_blocks(report), wrote(output)], as_json)
+    present(
+        report,
+        lambda: [*report_blocks(report), wrote(output, *(output.with_name(r.file) for r in report.results))],
+        as_json,
+    )
 
 
 @app.command(rich_help_panel=LOCAL_PANEL, epilog="Example: onnxmill schema > pipeline.schema.json")

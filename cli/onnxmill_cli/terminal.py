@@ -116,8 +116,8 @@ def _as_text(cell: Cell) -> Text:
     return text(cell) if isinstance(cell, str) else cell
 
 
-def wrote(path: Path | None) -> Text | None:
-    return text("Wrote ", (str(path), "bold")) if path else None
+def wrote(path: Path | None, *beside: Path) -> Text | None:
+    return lines([text("Wrote ", (str(each), "bold")) for each in (path, *beside)]) if path else None
 
 
 def first_few(items: list[Text], most: int) -> list[Text]:

@@ -95,6 +95,11 @@ class Wiring:
     is_split: bool = False
     """The result is the source as it was, and the members are its parts, which are saved beside it."""
 
+    def parts(self) -> list[tuple[Member, ir.Model]]:
+        """Return the members that are still to be saved."""
+        members = self.members if self.is_split else ()
+        return [(each, each.model) for each in members if each.model is not None and not isinstance(each.model, Path)]
+
 
 @dataclass(frozen=True)
 class Exact:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
@@ -25,6 +26,12 @@ class SavedFiles(BaseModel):
     @property
     def size(self) -> int:
         return sum(file.size for file in (self.graph, *self.weights))
+
+
+def name_beside(file_name: str, result: str) -> str:
+    """Return the file name of a further result, such as `model.prefill.onnx` beside `model.onnx`."""
+    path = PurePosixPath(file_name)
+    return f"{path.stem}.{result}{path.suffix}"
 
 
 def model_digest(graph_sha256: str, weights_sha256: Mapping[str, str]) -> str:

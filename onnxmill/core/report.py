@@ -1,5 +1,7 @@
 """What a run reports. Importing this module loads no engine."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, SerializeAsAny
 
 from onnxmill.core.evidence import Verification
@@ -38,8 +40,25 @@ class ModelSummary(BaseModel):
     """The size of all the model's files."""
 
 
+class FurtherResult(BaseModel):
+    """A model that lies beside the pipeline's own result."""
+
+    name: str
+    """Such as `prefill`, `part1` or `prefill.part1`."""
+    kind: Literal["variant", "part"]
+    file: str
+    """The name of its graph file."""
+    steps: list[SerializeAsAny[StepReport]] = []
+    """A variant's own steps."""
+    verification: Verification | None = None
+    """A variant's. Parts are verified as a chain, with the model that they make up."""
+    after: ModelSummary
+
+
 class Report(BaseModel):
     steps: list[SerializeAsAny[StepReport]]
     verification: Verification
     before: ModelSummary
     after: ModelSummary
+    results: list[FurtherResult] = []
+    """The variants and parts, if there are any."""

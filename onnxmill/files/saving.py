@@ -3,7 +3,7 @@
 import contextlib
 import filecmp
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import onnx_ir as ir
@@ -31,7 +31,7 @@ def save(
             if file.path in replaced:
                 with write_errors(path):
                     file.hold_open()
-        move_into_place(files, staged, path)
+        move_into_place([files], staged, path)
 
 
 def data_files(model: ir.Model) -> set[DataFile]:
@@ -51,11 +51,11 @@ def staging_path(destination: Path) -> Iterator[Path]:
         yield scratch / destination.name
 
 
-def move_into_place(files: SavedFiles, staged: Path, destination: Path) -> None:
+def move_into_place(models: Sequence[SavedFiles], staged: Path, destination: Path) -> None:
     """Move the weights, then the graph: no reader sees a graph without its weights."""
     with write_errors(destination):
         destination.parent.mkdir(parents=True, exist_ok=True)
-        for file in files.weights:
+        for file in {file.name: file for model in models for file in model.weights}.values():
             source, target = staged.with_name(file.name), destination.with_name(file.name)
             # Only `weights_name` can give other bytes the same name. They may be another model's only copy.
             is_foreign = file.sha256 not in file.name and target.exists() and not _is_used_by(destination, file.name)
@@ -65,7 +65,8 @@ def move_into_place(files: SavedFiles, staged: Path, destination: Path) -> None:
                     "Remove it, or choose another weights_name."
                 )
             source.replace(target)
-        staged.replace(destination)
+        for model in reversed(models):
+            staged.with_name(model.graph.name).replace(destination.with_name(model.graph.name))
 
 
 def _is_used_by(graph_path: Path, name: str) -> bool:

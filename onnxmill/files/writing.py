@@ -19,6 +19,7 @@ from onnxmill.core.options import SaveOptions
 from onnxmill.files.framing import Splicer, field_header
 from onnxmill.files.reading import MAX_GRAPH_FILE_BYTES, text_format_of
 from onnxmill.files.serde import to_proto
+from onnxmill.files.sharing import share
 from onnxmill.files.slots import Slot, reference, substituted, tensor_slots
 from onnxmill.files.sparse import SparseTensor
 from onnxmill.files.stored import LARGE_TENSOR_BYTES, DataFile, StoredTensor
@@ -67,10 +68,21 @@ def plan_layout(model: ir.Model, options: SaveOptions) -> StoragePlan:
             by_source.setdefault(source, []).append(slot)
     if options.weights_name and len(by_source) > 1:
         by_source = {None: [slot for group in by_source.values() for slot in group]}
-    for source, group in by_source.items():
-        spans = {slot.tensor.span for slot in group if isinstance(slot.tensor, StoredTensor)}
-        layout.weights.append(WeightsPlan(group, source if source and spans == source.spans else None))
+    layout.weights += [_weights_plan(group, source) for source, group in by_source.items()]
     return layout
+
+
+def _weights_plan(slots: list[Slot], source: DataFile | None) -> WeightsPlan:
+    spans = {slot.tensor.span for slot in slots if isinstance(slot.tensor, StoredTensor)}
+    return WeightsPlan(slots, source if source and spans == source.spans else None)
+
+
+def saved_bytes(model: ir.Model) -> int:
+    """Return the most that the model's files take together, whichever layout it is saved in."""
+    slots = [slot for slot in tensor_slots(model) if _is_bulk(slot.tensor)]
+    with substituted((slot, reference(slot.tensor, f"weights-{'0' * 64}.data", 2**40)) for slot in slots):
+        graph_bytes = to_proto(model).ByteSize()
+    return graph_bytes + sum(slot.tensor.nbytes + _alignment(slot.tensor) for slot in slots)
 
 
 def _is_bulk(tensor: ir.TensorProtocol) -> bool:
@@ -121,23 +133,51 @@ def write_model(model: ir.Model, path: Path, options: SaveOptions, known_sha256:
 
     A source's weights file with a hash in `known_sha256` is linked rather than copied, if it is passed on unchanged.
     """
-    check_output_name(path)
-    layout = plan_layout(model, options)
-    pieces = None if layout.weights else _graph_pieces(model, layout, [])
-    inline_bytes = sum(map(len, pieces)) if pieces else sum(slot.tensor.nbytes for slot in layout.inline)
-    if inline_bytes > MAX_GRAPH_FILE_BYTES:
+    return write_models({path: model}, options, known_sha256)[0]
+
+
+def write_models(
+    models: Mapping[Path, ir.Model], options: SaveOptions, known_sha256: Mapping[str, str]
+) -> list[SavedFiles]:
+    """Write several models into one folder. The external weights that they have in common are stored once."""
+    first = next(iter(models))
+    check_output_name(first)
+    layouts = {path: plan_layout(model, options) for path, model in models.items()}
+    whole = {path: _graph_pieces(models[path], layout, []) for path, layout in layouts.items() if not layout.weights}
+    inline_bytes = [
+        sum(map(len, whole[path])) if path in whole else sum(slot.tensor.nbytes for slot in layout.inline)
+        for path, layout in layouts.items()
+    ]
+    if max(inline_bytes) > MAX_GRAPH_FILE_BYTES:
         if options.weights != "keep":
             raise LimitExceeded(
                 "The result passes 2 GB, the most that one ONNX file can hold. Use `weights: external`."
             )
-        return write_model(model, path, options.model_copy(update={"weights": "external"}), known_sha256)
-    copied = [plan for plan in layout.weights if not (plan.unchanged and plan.unchanged.name in known_sha256)]
-    with write_errors(path):
-        _check_space(path.parent, inline_bytes + sum(plan.size for plan in copied))
+        return write_models(models, options.model_copy(update={"weights": "external"}), known_sha256)
+    plans = _plans_with_users(layouts, options)
+    copied = [plan for plan, _ in plans if not (plan.unchanged and plan.unchanged.name in known_sha256)]
+    with write_errors(first):
+        _check_space(first.parent, sum(inline_bytes) + sum(plan.size for plan in copied))
         references: References = []
-        weights = [_write_weights(plan, path, options, known_sha256, references) for plan in layout.weights]
-        graph = _write_graph(pieces or _graph_pieces(model, layout, references), path)
-    return SavedFiles(graph=graph, weights=list({file.name: file for file in weights}.values()))
+        weights = [(_write_weights(plan, users[0], options, known_sha256, references), users) for plan, users in plans]
+        if clash := next((file.name for file, _ in weights if first.with_name(file.name) in models), None):
+            raise InvalidPipeline(f'weights_name gives {clash!r}, the file name of a result. Try "{{name}}_data".')
+        return [
+            SavedFiles(
+                graph=_write_graph(whole.get(path) or _graph_pieces(model, layouts[path], references), path),
+                weights=list({file.name: file for file, users in weights if path in users}.values()),
+            )
+            for path, model in models.items()
+        ]
+
+
+def _plans_with_users(
+    layouts: Mapping[Path, StoragePlan], options: SaveOptions
+) -> list[tuple[WeightsPlan, list[Path]]]:
+    if len(layouts) == 1:
+        return [(plan, [path]) for path, layout in layouts.items() for plan in layout.weights]
+    external = {path: [slot for plan in layout.weights for slot in plan.slots] for path, layout in layouts.items()}
+    return [(_weights_plan(file.slots, file.source), file.users) for file in share(external, options)]
 
 
 @contextlib.contextmanager
@@ -183,12 +223,15 @@ def _pack(tensors: Sequence[ir.TensorProtocol], writer: _HashingWriter) -> list[
     for tensor in tensors:
         identity = (tensor.file, tensor.span) if isinstance(tensor, StoredTensor) else id(tensor)
         if identity not in written:
-            alignment = _PAGE_BYTES if tensor.nbytes >= _PAGE_ALIGNED_FROM_BYTES else _SMALL_ALIGNMENT_BYTES
-            writer.write(bytes(-writer.size % alignment))
+            writer.write(bytes(-writer.size % _alignment(tensor)))
             written[identity] = writer.size
             writer.write_tensor(tensor)
         offsets.append(written[identity])
     return offsets
+
+
+def _alignment(tensor: ir.TensorProtocol) -> int:
+    return _PAGE_BYTES if tensor.nbytes >= _PAGE_ALIGNED_FROM_BYTES else _SMALL_ALIGNMENT_BYTES
 
 
 def _weights_name(options: SaveOptions, graph_path: Path, sha256: str) -> str:

@@ -1,9 +1,9 @@
 """Runs a pipeline on a model's files: load, transform, save, verify."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import onnx_ir as ir
 
@@ -12,12 +12,12 @@ from onnxmill.core.report import Report, StepReport
 from onnxmill.files.loading import load_with_size
 from onnxmill.files.saving import move_into_place, staging_path
 from onnxmill.files.summary import summarize
-from onnxmill.files.writing import write_model
 from onnxmill.pipeline.document import Pipeline, PipelineLike, as_pipeline
+from onnxmill.pipeline.results import Branch, in_variant, input_names, save_all
 from onnxmill.runtimes.children import start_early
-from onnxmill.steps.contract import StepContext, blame, perform
+from onnxmill.steps.contract import Step, StepContext, blame, perform
 from onnxmill.verify.history import History
-from onnxmill.verify.verifier import verify
+from onnxmill.verify.verifier import on_top_of, verify
 
 Stage = Literal["load", "transform", "save", "verify"]
 Progress = Callable[[Stage, int | None], object]
@@ -26,6 +26,8 @@ Progress = Callable[[Stage, int | None], object]
 class Outcome(NamedTuple):
     report: Report
     files: SavedFiles
+    further: dict[str, SavedFiles]
+    """The variants and parts by name. They lie beside the result, and may share its weights files."""
 
 
 def run(
@@ -37,13 +39,14 @@ def run(
 ) -> Report:
     """Apply a pipeline (a `Pipeline`, a dict or a file's path) to the model at `source`.
 
-    The result reaches `output` only once it is verified. `progress` is called as each stage begins, with the stage
-    and, for `transform`, the index of the step.
+    The result reaches `output` only once it is verified, with any variants and parts beside it.
+    `progress` is called as each stage begins, with the stage
+    and, for `transform`, the index of the step, which is None in a variant.
     """
     pipeline = as_pipeline(pipeline)
     with staging_path(Path(output)) as staged:
-        report, files = transform(pipeline, Path(source), staged, progress=progress)
-        move_into_place(files, staged, Path(output))
+        report, files, further = transform(pipeline, Path(source), staged, progress=progress)
+        move_into_place([files, *further.values()], staged, Path(output))
     return report
 
 
@@ -62,26 +65,56 @@ def transform(
     progress("load", None)
     model, source_size = load_with_size(source)
     before, history = summarize(model, source_size), History(model, pipeline.verify)
-    steps = _apply_steps(pipeline, model, history, progress)
-    progress("save", None)
-    files = write_model(model, output, pipeline.save, known_sha256 or {})
-    after = summarize(model, files.size)
+    branches = _apply_all(pipeline, model, history, progress)
     del model
+    progress("save", None)
+    saved = save_all(branches, output, pipeline.save, known_sha256 or {})
     progress("verify", None)
     verification = verify(source, output, pipeline.verify, history)
-    return Outcome(Report(steps=steps, verification=verification, before=before, after=after), files)
+    results = {result.name: result for result in saved.further_results(branches)}
+    for variant in branches[1:]:
+        with in_variant(variant.name):
+            own = verify(output, variant.path(output), pipeline.verify, variant.history)
+        results[variant.result_name()].verification = on_top_of(verification, own)
+    report = Report(
+        steps=branches[0].steps,
+        verification=verification,
+        before=before,
+        after=saved.summaries[""],
+        results=list(results.values()),
+    )
+    return Outcome(report, saved.files.pop(""), saved.files)
 
 
-def _apply_steps(pipeline: Pipeline, model: ir.Model, history: History, progress: Progress) -> list[StepReport]:
-    reports = []
-    for index, step in enumerate(pipeline.steps):
-        progress("transform", index)
-        history.begin(model)
-        report, claim = perform(step, model, StepContext(verify=pipeline.verify, claims=tuple(history.claims)))
-        if pipeline.verify.level != "none":
-            with blame(step):
-                step.check(model, report)
-        history.record(model, step.type, claim, changed=report.changed)
-        reports.append(report)
-    history.finish()
-    return reports
+def _apply_all(pipeline: Pipeline, model: ir.Model, history: History, progress: Progress) -> list[Branch]:
+    """Run the shared steps once, and then each variant's on a copy, which shares their result's weights."""
+    names = set(input_names(model))
+
+    def apply(name: str | None, steps: Sequence[Step[Any]], model: ir.Model, history: History) -> Branch:
+        reports = []
+        for index, step in enumerate(steps):
+            progress("transform", None if name else index)
+            with in_variant(name):
+                reports.append(_apply_step(step, model, history, pipeline))
+            names.update(input_names(model))
+        history.finish()
+        for segment in history.segments:
+            segment.is_variant, segment.other_names = name is not None, names if pipeline.variants else ()
+        return Branch(name, model, history, reports)
+
+    branches = [apply(None, pipeline.steps, model, history)]
+    for name, steps in pipeline.variants.items():
+        copy = model.clone()
+        branches.append(apply(name, steps, copy, history.branch(copy)))
+    return branches
+
+
+def _apply_step(step: Step[Any], model: ir.Model, history: History, pipeline: Pipeline) -> StepReport:
+    history.begin(model)
+    report, claim = perform(step, model, StepContext(verify=pipeline.verify, claims=tuple(history.claims)))
+    if pipeline.verify.level != "none":
+        with blame(step):
+            step.check(model, report)
+    history.record(model, step.type, claim, changed=report.changed)
+    result: StepReport = report
+    return result

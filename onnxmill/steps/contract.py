@@ -8,7 +8,7 @@ import gc
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from onnxmill.core.claims import Claim
 from onnxmill.core.errors import Error, PluginFailed
@@ -31,6 +31,15 @@ class StepContext:
     """Those of the steps before this one."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Resource:
+    """A second model that a step reads. A job fetches, hashes and records it as it does its source."""
+
+    option: str
+    """The option that names it."""
+    location: str
+
+
 class Step(Options, Generic[ReportT]):
     """One entry of a pipeline's `steps`. Its fields are its options, and its docstring is its help.
 
@@ -38,6 +47,13 @@ class Step(Options, Generic[ReportT]):
     """
 
     type: str
+
+    adds_results: ClassVar[bool] = False
+    """Its claim holds models to be saved beside the result, so no step may follow it."""
+
+    def resources(self) -> list[Resource]:
+        """Name the models that `apply` reads. It then finds each at a local path, in the same option."""
+        return []
 
     @abc.abstractmethod
     def apply(self, model: ir.Model, context: StepContext) -> tuple[ReportT, Claim]:

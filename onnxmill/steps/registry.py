@@ -28,6 +28,8 @@ BUILT_IN = {
     "edit_inputs": "EditInputs",
     "edit_outputs": "EditOutputs",
     "set_metadata": "SetMetadata",
+    "merge": "Merge",
+    "split": "Split",
     "convert_opset": "ConvertOpset",
     "rewrite": "Rewrite",
     "simplify": "Simplify",

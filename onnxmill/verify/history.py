@@ -4,7 +4,7 @@ It tells verification how to line two graphs up and whom to name. What changed i
 """
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -80,6 +80,10 @@ class Segment:
     is_cut: bool = False
     edit: Attribution | None = None
     """Its one step, if that changed the interface or the wiring."""
+    is_variant: bool = False
+    """The user's samples and sizes are for all the pipeline's results, so some may not fit this one."""
+    other_names: Collection[str] = ()
+    """The inputs and axes that the pipeline's other results have."""
     steps: list[Attribution] = field(default_factory=list)
     """The steps that changed anything."""
     makers: dict[str, Attribution] = field(default_factory=dict)
@@ -187,6 +191,16 @@ class History:
             for segment in filter(None, (self._nested, self._current)):
                 segment.follow(Attribution(step_type, len(self.claims), claim), model, before, self._states)
         self.claims.append(claim)
+
+    def branch(self, model: ir.Model) -> "History":
+        """Start the history of a variant. Its source is the result of this one, of which `model` is a copy."""
+        other = copy.copy(self)
+        vars(other).update(
+            {name: copy.copy(held) for name, held in vars(self).items() if isinstance(held, list | dict)}
+        )
+        other._states, other.segments = _states(model) if self._level != "none" else {}, []
+        other._current = other._new_segment(takes_samples=self._current.takes_samples and not self._current.is_cut)
+        return other
 
     def finish(self) -> None:
         self._states, self._before = {}, None  # they hold the whole model

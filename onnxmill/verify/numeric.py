@@ -50,7 +50,9 @@ def verify_by_running(
     """Verify each segment's end against its start. One that is nested in another can only fail the job."""
     renames = [claim.renames for claim in claims]
     fixed = [name for _, _, segment in pairs for name in segment.fixed]
-    given = UserInputs.of(options, [model for pair in pairs for model in pair[:2]], renames, fixed)
+    given = UserInputs.of(
+        options, [model for pair in pairs for model in pair[:2]], renames, fixed, pairs[0][2].other_names
+    )
     asked, found = Tolerance(options.rtol, options.atol), []
     # A tolerance that was loosened for an approximate change is no excuse for an exact one.
     exact = Tolerance() if any(isinstance(claim.fidelity, Approximate) for claim in claims) else asked

@@ -34,6 +34,14 @@ def verify(source: Path, result: Path, options: VerifyOptions, history: History)
     return verification
 
 
+def on_top_of(shared: Verification, own: Verification) -> Verification:
+    """A variant is verified against the result of the shared steps, so its evidence is no better than theirs."""
+    whole = _weakest([own, shared])
+    caveats = [caveat for caveat in shared.caveats if caveat not in own.caveats] + own.caveats
+    inherited = {name: getattr(whole, name) for name in ("level", "reason", "fidelity", "short_of_memory")}
+    return own.model_copy(update={**inherited, "caveats": caveats})
+
+
 def _verify_segments(source: Path, result: Path, options: VerifyOptions, history: History) -> Verification:
     first, last = Snapshot.as_loaded(source), Snapshot.as_saved(result)
     ends = [(segment.start or first, segment.end or last, segment) for segment in history.segments]

@@ -140,6 +140,8 @@ def _check_owner(connection: Connection, caller: Caller, name: str) -> None:
 
 def sample_uris(permissions: Permissions, pipeline: Pipeline) -> list[Uri]:
     """Return the pipeline's sample files, which in a job must be URIs that the caller may read."""
+    if pipeline.variants or pipeline.resources() or any(step.adds_results for step in pipeline.steps):
+        raise InvalidPipeline("A job takes one model and gives one. For variants, split or merge, use `onnxmill run`.")
     try:
         uris = [Uri.parse(canonical_file_uri(sample)) for sample in pipeline.verify.samples]
     except ValueError as error:

@@ -20,15 +20,25 @@ LEVEL_STYLES = {"numeric": "green", "regional": "green", "structure": "yellow", 
 
 
 def report_blocks(report: Report) -> list[RenderableType | None]:
-    before, after = report.before, report.after
+    blocks = _result_blocks(report.steps, report.before, report.after, report.verification)
+    for result in report.results:
+        if result.verification is not None:
+            blocks.append(text("Variant ", (result.name, "bold"), f", as {result.file}"))
+            blocks += _result_blocks(result.steps, report.after, result.after, result.verification)
+    return blocks
+
+
+def _result_blocks(
+    steps: list[StepReport], before: ModelSummary, after: ModelSummary, verification: Verification
+) -> list[RenderableType | None]:
     outcome = [
         ("Opset", _change(opsets(before), opsets(after))),
         *totals(before, after),
         ("Inputs", _tensor_changes(before.inputs, after.inputs)),
         ("Outputs", _tensor_changes(before.outputs, after.outputs)),
-        ("Verified", _evidence(report.verification)),
+        ("Verified", _evidence(verification)),
     ]
-    return [_steps(report.steps) if report.steps else None, fields(outcome)]
+    return [_steps(steps) if steps else None, fields(outcome)]
 
 
 def _steps(steps: list[StepReport]) -> Table:

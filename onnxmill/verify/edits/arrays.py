@@ -34,9 +34,9 @@ def in_new_form(array: Array, recoding: Recoding) -> Array:
 def has_new_form(array: Array, recoding: Recoding) -> bool:
     """Say whether the array's type or shape shows that it was made for the new input. If both fit, it was not."""
     if recoding.perm and recoding.old_shape is not None:
-        if not _fits(array, permuted(recoding.old_shape, recoding)):
+        if not fits(array, permuted(recoding.old_shape, recoding)):
             return False
-        if not _fits(array, recoding.old_shape):
+        if not fits(array, recoding.old_shape):
             return True
     return bool(array.dtype == recoding.new != recoding.old)
 
@@ -74,6 +74,6 @@ def _by_channel(recoding: Recoding, rank: int) -> tuple[Array, Array]:
     return np.reshape(recoding.mean, shape), np.reshape(recoding.std, shape)
 
 
-def _fits(array: Array, shape: Sequence[int | str | None]) -> bool:
+def fits(array: Array, shape: Sequence[int | str | None]) -> bool:
     sizes = zip(shape, array.shape, strict=False)
     return len(shape) == array.ndim and all(dim == size for dim, size in sizes if isinstance(dim, int))

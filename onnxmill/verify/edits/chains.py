@@ -9,7 +9,7 @@ from onnxmill.core.evidence import Verification
 from onnxmill.graph.protos import required_inputs
 from onnxmill.verify.baseline import Baseline
 from onnxmill.verify.edits.members import snapshot_of
-from onnxmill.verify.edits.runs import ADVICE, Tally, find_trials, loads, run_made, run_whole
+from onnxmill.verify.edits.runs import ADVICE, Agreement, find_trials, loads, run_made, run_whole
 from onnxmill.verify.failure import failure
 from onnxmill.verify.history import Attribution
 from onnxmill.verify.inputs.search import NoTrial
@@ -25,10 +25,10 @@ def verify_split(
 ) -> Verification:
     baseline = find_trials(source, given)
     parts = [snapshot_of(member, source) for member in wiring.members]
-    tally = _compare(
+    agreement = _compare(
         baseline, wiring, parts, step, lambda member, part, feeds: run_made(part, source, feeds, step, member.name)
     )
-    return tally.verification(baseline, regions=0)
+    return agreement.verification(baseline, regions=0)
 
 
 def verify_merge(
@@ -71,9 +71,9 @@ def _run_member(step: Attribution, member: Member, model: Snapshot, feeds: Seque
         raise failure(f"The joined model runs on values that {member.name} refuses: {error}.", step) from None
 
 
-def _compare(baseline: Baseline, wiring: Wiring, models: list[Snapshot], step: Attribution, run: _Run) -> Tally:
+def _compare(baseline: Baseline, wiring: Wiring, models: list[Snapshot], step: Attribution, run: _Run) -> Agreement:
     """One model is in memory at a time, and runs every trial."""
-    tally, chains = Tally(step), [dict(trial.feed) for trial in baseline.trials]
+    agreement, chains = Agreement(step), [dict(trial.feed) for trial in baseline.trials]
     for member, model in zip(wiring.members, models, strict=True):
         inputs = [value.name for value in required_inputs(model.proto.graph)]
         feeds = [{name: values[member.wires.get(name, name)] for name in inputs} for values in chains]
@@ -81,5 +81,5 @@ def _compare(baseline: Baseline, wiring: Wiring, models: list[Snapshot], step: A
             values.update({member.wires.get(name, name): value for name, value in outputs.items()})
     for trial, values in zip(baseline.trials, chains, strict=True):
         for name in wiring.outputs:
-            tally.compare("output", name, values[name], trial.outputs[name], trial.summary)
-    return tally
+            agreement.compare("output", name, values[name], trial.outputs[name], trial.summary)
+    return agreement

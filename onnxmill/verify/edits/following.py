@@ -7,9 +7,9 @@ import numpy as np
 
 from onnxmill.core.claims import Claim, Frozen, Recoding
 from onnxmill.core.verify_options import InputOptions
-from onnxmill.graph.protos import required_inputs
+from onnxmill.graph.protos import declared_dims, required_inputs
 from onnxmill.verify.comparison import Array, is_float
-from onnxmill.verify.edits.arrays import has_new_form, in_new_form, in_old_form, is_scaled, nearest
+from onnxmill.verify.edits.arrays import fits, has_new_form, in_new_form, in_old_form, is_scaled, nearest
 from onnxmill.verify.history import Segment
 from onnxmill.verify.inputs.user_inputs import Sample, UserInputs
 from onnxmill.verify.snapshot import Snapshot
@@ -23,11 +23,37 @@ def given_for(
     if segment.edit and segment.is_interface_only:
         steps, model = segment.edit.position, result if segment.edit.claim.wiring else source
     given = given_at(given, claims, steps)
-    if not any(claim.wiring and not claim.wiring.is_split for claim in claims):
-        return given
-    # The two sides of a merge take different inputs, and a sample may be for only one of them.
-    needed = {value.name for value in required_inputs(model.proto.graph)} - given.inputs.keys()
-    return replace(given, samples=[sample for sample in given.samples if needed <= sample.arrays.keys()])
+    if segment.is_variant:
+        given = _within(given, source, result)
+    if any(claim.wiring and not claim.wiring.is_split for claim in claims):
+        # The two sides of a merge take different inputs, and a sample may be for only one of them.
+        needed = {value.name for value in required_inputs(model.proto.graph)} - given.inputs.keys()
+        samples = [sample for sample in given.samples if needed <= sample.arrays.keys() and _fits(sample, model)]
+        given = replace(given, samples=samples)
+    return given
+
+
+def _within(given: UserInputs, source: Snapshot, result: Snapshot) -> UserInputs:
+    """Leave out the sizes and samples that a variant no longer takes, since it has fixed their axes."""
+    later = {value.name: declared_dims(value.type) or [] for value in result.proto.graph.input}
+    fixed = {
+        dim or f"{value.name}[{axis}]"
+        for value in source.proto.graph.input
+        for axis, (dim, size) in enumerate(
+            zip(declared_dims(value.type) or [], later.get(value.name, []), strict=False)
+        )
+        if isinstance(size, int) and not isinstance(dim, int)
+    }
+    return replace(
+        given,
+        axis_sizes={axis: sizes for axis, sizes in given.axis_sizes.items() if axis not in fixed},
+        samples=[sample for sample in given.samples if _fits(sample, source) and (not fixed or _fits(sample, result))],
+    )
+
+
+def _fits(sample: Sample, model: Snapshot) -> bool:
+    shapes = {value.name: declared_dims(value.type) for value in model.proto.graph.input}
+    return all(fits(array, shape) for name, array in sample.arrays.items() if (shape := shapes.get(name)) is not None)
 
 
 def arrays_at(arrays: Mapping[str, Array], claims: Sequence[Claim], steps: int) -> dict[str, Array]:

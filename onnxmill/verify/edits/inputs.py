@@ -11,7 +11,7 @@ from onnxmill.core.verify_options import InputOptions
 from onnxmill.verify.baseline import Baseline
 from onnxmill.verify.comparison import Array, Tolerance, difference, is_float
 from onnxmill.verify.edits.arrays import cast, in_new_form, in_old_form, overflows
-from onnxmill.verify.edits.runs import Tally, find_trials, flattened, run_made, run_whole
+from onnxmill.verify.edits.runs import Agreement, find_trials, flattened, run_made, run_whole
 from onnxmill.verify.failure import blamed
 from onnxmill.verify.history import Attribution
 from onnxmill.verify.inputs.search import Trial
@@ -22,7 +22,7 @@ from onnxmill.verify.snapshot import Snapshot
 
 
 def verify_inputs(source: Snapshot, result: Snapshot, step: Attribution, given: UserInputs) -> Verification:
-    encode, tally = step.claim.encode, Tally(step)
+    encode, agreement = step.claim.encode, Agreement(step)
     recoded = {name: edit for name, edit in encode.items() if isinstance(edit, Recoding)}
     frozen = {name: edit.value for name, edit in encode.items() if isinstance(edit, Frozen) and edit.value is not None}
     baseline = _trials_at(frozen, source, step, given)
@@ -34,17 +34,17 @@ def verify_inputs(source: Snapshot, result: Snapshot, step: Attribution, given: 
     for trial, feed, values in zip([*trials, trials[0]], [*feeds, spread], made, strict=True):
         for name, got in values.items():
             old = in_old_form(feed[name], recoded[name]) if name in recoded else _filled(frozen[name], trial, name)
-            tally.compare("input", name, got, old, trial.summary)
+            agreement.compare("input", name, got, old, trial.summary)
             if name in recoded and trial.summary.sample:
-                _note_overflow(tally, name, recoded[name], trial)
+                _note_overflow(agreement, name, recoded[name], trial)
     # On the result's own values the source must agree closely, however much it amplifies their rounding.
     old_feeds = [trial.feed | values for trial, values in zip(trials, made, strict=False)]
     is_same = all(_is_same(trial.feed, feed) for trial, feed in zip(trials, old_feeds, strict=True))
     wanted = [trial.outputs for trial in trials] if is_same else run_whole(source, old_feeds)
     for trial, got, want in zip(trials, run_made(result, source, feeds, step), wanted, strict=True):
         for name in baseline.scope.outputs:
-            tally.compare("output", name, got[name], want[name], trial.summary)
-    return tally.verification(baseline, regions=len(inner))
+            agreement.compare("output", name, got[name], want[name], trial.summary)
+    return agreement.verification(baseline, regions=len(inner))
 
 
 def _trials_at(frozen: dict[str, Array], source: Snapshot, step: Attribution, given: UserInputs) -> Baseline:
@@ -96,7 +96,7 @@ def _spread(array: Array, recoding: Recoding) -> Array:
     return cast(np.random.default_rng(0).integers(-100 if signed else 0, 128, array.shape), recoding.new)
 
 
-def _note_overflow(tally: Tally, name: str, recoding: Recoding, trial: Trial) -> None:
+def _note_overflow(agreement: Agreement, name: str, recoding: Recoding, trial: Trial) -> None:
     old = trial.feed[name]
     if is_float(recoding.old) and not is_float(recoding.new):
         step = float(1 / np.abs(recoding.std).min())
@@ -105,7 +105,7 @@ def _note_overflow(tally: Tally, name: str, recoding: Recoding, trial: Trial) ->
         is_lost = bool(overflows(old, recoding.new).any())
     if is_lost:
         message = f"The sample {trial.summary.sample!r} gives {name!r} values that {recoding.new.name} cannot hold."
-        tally.caveats.setdefault(name, Caveat(kind="range", message=message, trial=trial.summary))
+        agreement.caveats.setdefault(name, Caveat(kind="range", message=message, trial=trial.summary))
 
 
 def _is_same(one: Values, other: Values) -> bool:

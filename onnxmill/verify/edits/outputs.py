@@ -16,7 +16,7 @@ from onnxmill.verify.comparison import Array, Tolerance, agree
 from onnxmill.verify.declarations import false_declaration, input_sizes
 from onnxmill.verify.edits.arrays import cast, overflows
 from onnxmill.verify.edits.interface import recodings
-from onnxmill.verify.edits.runs import Tally, find_trials, run_made
+from onnxmill.verify.edits.runs import Agreement, find_trials, run_made
 from onnxmill.verify.failure import failure
 from onnxmill.verify.frames import Frame
 from onnxmill.verify.history import Attribution
@@ -37,24 +37,24 @@ def source_values(source: Snapshot, claim: Claim) -> list[str]:
 
 
 def verify_outputs(source: Snapshot, result: Snapshot, step: Attribution, given: UserInputs) -> Verification:
-    claim, tally = step.claim, Tally(step)
+    claim, agreement = step.claim, Agreement(step)
     baseline = find_trials(source, given, source_values(source, claim))
     formulas, recoded = _formulas(claim), recodings(claim)
     runs = run_made(result, source, [trial.feed for trial in baseline.trials], step)
     for trial, got in zip(baseline.trials, runs, strict=True):
         values = dict(trial.outputs)
         for name, formula in formulas.items():
-            values[name] = _evaluated(formula, values, source, tally, trial)
+            values[name] = _evaluated(formula, values, source, agreement, trial)
         frame = Frame(trial.summary, {}, input_sizes(baseline.scope, trial.feed), {})
         for output in result.proto.graph.output:
             name = output.name
-            want = _recoded(name, values[name], got[name], recoded[name], tally, trial) if name in recoded else None
-            tally.compare("output", name, got[name], values[name] if want is None else want, trial.summary)
+            want = _recoded(name, values[name], got[name], recoded[name], agreement, trial) if name in recoded else None
+            agreement.compare("output", name, got[name], values[name] if want is None else want, trial.summary)
             inherited = None if name in recoded else baseline.scope.declared.get(name)
             is_new = isinstance(claim.decode.get(name), NewOutput) and name not in recoded
             if is_new and (lie := false_declaration(got[name], output.type, inherited, frame, {})):
                 raise failure(f"The output {name!r} {lie}.", step, trial.summary, tensor=name)
-    return tally.verification(baseline, regions=len({*formulas, *recoded}))
+    return agreement.verification(baseline, regions=len({*formulas, *recoded}))
 
 
 def _formulas(claim: Claim) -> dict[str, Formula]:
@@ -62,25 +62,25 @@ def _formulas(claim: Claim) -> dict[str, Formula]:
     return {name: Formula(name, edit.formula) for name, edit in edits if isinstance(edit, NewOutput) and edit.formula}
 
 
-def _recoded(name: str, old: Array, got: Any, recoding: Recoding, tally: Tally, trial: Trial) -> Array:
+def _recoded(name: str, old: Array, got: Any, recoding: Recoding, agreement: Agreement, trial: Trial) -> Array:
     old = old.transpose(recoding.perm) if recoding.perm else old
     want, lost = cast(old, recoding.new), overflows(old, recoding.new)
     if not lost.any() or np.shape(got) != want.shape:
         return want
     message = f"The output {name!r} takes values that {recoding.new.name} cannot hold, such as {old[lost][0]:g}."
-    tally.caveats.setdefault(name, Caveat(kind="range", message=message, trial=trial.summary))
+    agreement.caveats.setdefault(name, Caveat(kind="range", message=message, trial=trial.summary))
     return cast(np.where(lost, got, want), recoding.new)  # ONNX does not say what such a cast gives
 
 
-def _evaluated(formula: Formula, values: Values, source: Snapshot, tally: Tally, trial: Trial) -> Any:
+def _evaluated(formula: Formula, values: Values, source: Snapshot, agreement: Agreement, trial: Trial) -> Any:
     """Work the formula out afresh from its text, on the source's values, in onnxruntime and in numpy."""
     model = _alone(formula, values, opsets_of(source.proto))
-    (outputs,) = run_made(model, model, [{}], tally.step, f"the formula for {formula.name!r}")
+    (outputs,) = run_made(model, model, [{}], agreement.step, f"the formula for {formula.name!r}")
     in_runtime, in_numpy = outputs[formula.name], _in_numpy(model.proto)
     if in_numpy is None or not agree(in_runtime, in_numpy, Tolerance(whole_model=True)):
         trouble = "numpy cannot compute it" if in_numpy is None else "numpy and onnxruntime disagree on it"
         message = f"The formula for {formula.name!r} was checked only in onnxruntime: {trouble}."
-        tally.caveats.setdefault(formula.name, Caveat(kind="unchecked", message=message, trial=trial.summary))
+        agreement.caveats.setdefault(formula.name, Caveat(kind="unchecked", message=message, trial=trial.summary))
     return in_runtime
 
 

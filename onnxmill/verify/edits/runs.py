@@ -96,7 +96,7 @@ def run_made(
 
 
 @dataclass
-class Tally:
+class Agreement:
     """Fails at the first value that is too far off, and remembers how far the others were."""
 
     step: Attribution

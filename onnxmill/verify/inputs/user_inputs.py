@@ -38,7 +38,11 @@ class UserInputs:
 
     @staticmethod
     def of(
-        options: VerifyOptions, models: Sequence[Snapshot], renames: Sequence[Renames], fixed: list[str]
+        options: VerifyOptions,
+        models: Sequence[Snapshot],
+        renames: Sequence[Renames],
+        fixed: list[str],
+        others: Collection[str] = (),
     ) -> "UserInputs":
         """Read the samples, and refuse a name that no input or axis has had."""
         given = UserInputs(options.axis_sizes, options.inputs, _read_samples(options.samples))
@@ -48,6 +52,7 @@ class UserInputs:
         for value in (value for model in models for value in required_inputs(model.proto.graph)):
             dims = enumerate(declared_dims(value.type) or ())
             axes += [dim or f"{value.name}[{axis}]" for axis, dim in dims if not isinstance(dim, int)]
+        names, axes = [*names, *others], [*axes, *others]
         _require_known(given.axis_sizes, axes, "verify.axis_sizes", "dynamic axis")
         _require_known(given.inputs, names, "verify.inputs", "input")
         for sample in given.samples:

@@ -47,7 +47,7 @@ class ProvenanceRecord(BaseModel):
 
 
 def tool_versions(pipeline: Pipeline) -> dict[str, str]:
-    return own_versions() | plugin_versions(step.type for step in pipeline.steps)
+    return own_versions() | plugin_versions(step.type for step in pipeline.all_steps)
 
 
 @cache
