@@ -1,17 +1,15 @@
 """Saves a model so that its destination holds either all of it or what it held before."""
 
 import contextlib
-import filecmp
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx_ir as ir
 
-from onnxmill.core.errors import Error, WriteFailed
-from onnxmill.core.manifest import SavedFiles
+from onnxmill.core.errors import WriteFailed
 from onnxmill.core.options import SaveOptions, WeightsLayout
-from onnxmill.files.loading import weights_files
+from onnxmill.files.placing import move_into_place
 from onnxmill.files.scratch import scratch_folder
 from onnxmill.files.slots import tensor_slots
 from onnxmill.files.stored import DataFile, StoredTensor
@@ -49,28 +47,3 @@ def staging_path(destination: Path) -> Iterator[Path]:
             nearest_folder = next(folder for folder in destination.absolute().parents if folder.exists())
             scratch = cleanup.enter_context(scratch_folder(nearest_folder))
         yield scratch / destination.name
-
-
-def move_into_place(models: Sequence[SavedFiles], staged: Path, destination: Path) -> None:
-    """Move the weights, then the graph: no reader sees a graph without its weights."""
-    with write_errors(destination):
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        for file in {file.name: file for model in models for file in model.weights}.values():
-            source, target = staged.with_name(file.name), destination.with_name(file.name)
-            # Only `weights_name` can give other bytes the same name. They may be another model's only copy.
-            is_foreign = file.sha256 not in file.name and target.exists() and not _is_used_by(destination, file.name)
-            if is_foreign and not filecmp.cmp(source, target, shallow=False):
-                raise WriteFailed(
-                    f"{str(target)!r} holds other weights, and is no part of {destination.name!r}. "
-                    "Remove it, or choose another weights_name."
-                )
-            source.replace(target)
-        for model in reversed(models):
-            staged.with_name(model.graph.name).replace(destination.with_name(model.graph.name))
-
-
-def _is_used_by(graph_path: Path, name: str) -> bool:
-    try:
-        return name in weights_files(graph_path)
-    except Error:
-        return False

@@ -10,7 +10,8 @@ import onnx_ir as ir
 from onnxmill.core.manifest import SavedFiles
 from onnxmill.core.report import Report, StepReport
 from onnxmill.files.loading import load_with_size
-from onnxmill.files.saving import move_into_place, staging_path
+from onnxmill.files.placing import SourceWatch, move_into_place
+from onnxmill.files.saving import staging_path
 from onnxmill.files.summary import summarize
 from onnxmill.pipeline.document import Pipeline, PipelineLike, as_pipeline
 from onnxmill.pipeline.results import Branch, in_variant, input_names, save_all
@@ -44,9 +45,11 @@ def run(
     and, for `transform`, the index of the step, which is None in a variant.
     """
     pipeline = as_pipeline(pipeline)
+    watch = SourceWatch(Path(source), Path(output))
     with staging_path(Path(output)) as staged:
         report, files, further = transform(pipeline, Path(source), staged, progress=progress)
-        move_into_place([files, *further.values()], staged, Path(output))
+        watch.check_not_overtaken()
+        move_into_place([files, *further.values()], staged, Path(output), watch.inputs)
     return report
 
 

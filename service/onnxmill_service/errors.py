@@ -48,6 +48,12 @@ class DestinationExists(Error):
     code = "destination_exists"
 
 
+class Superseded(Error):
+    """The destination holds a result that is newer than the job's."""
+
+    code = "superseded"
+
+
 class Unavailable(Error):
     """An outage, or another passing obstacle. A job waits it out, and is not charged for it."""
 
@@ -63,6 +69,10 @@ class SourceChanged(Unavailable):
 
     def __init__(self, uri: object) -> None:
         super().__init__(f"{uri} was replaced or deleted while it was being read.")
+
+
+class DestinationBusy(Unavailable):
+    """Another job is publishing there."""
 
 
 class Crashed(Error):

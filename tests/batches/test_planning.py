@@ -1,6 +1,7 @@
 """Listing and queuing, a page at a time in the test's own process, on both databases."""
 
 import errno
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,9 @@ import pytest
 from sqlalchemy import event, select, update
 
 from onnxmill.core.errors import Error, LimitExceeded
+from onnxmill.core.manifest import ModelFile
+from onnxmill.core.report import Report
+from onnxmill.files.summary import summarize
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.access.keys import ADMIN
 from onnxmill_service.batches.accepting import submit_batch
@@ -20,13 +24,14 @@ from onnxmill_service.database.tables import batches, jobs
 from onnxmill_service.errors import QueueFull
 from onnxmill_service.jobs.accepting import submit
 from onnxmill_service.jobs.schemas import JobRequest
+from onnxmill_service.provenance.records import ProvenanceRecord
 from onnxmill_service.scheduling import planning
 from onnxmill_service.scheduling.claiming import JobClaimer
 from onnxmill_service.scheduling.control import cancel_batch
 from onnxmill_service.scheduling.endings import end_jobs
 from onnxmill_service.scheduling.planning import BatchPlanner
 from onnxmill_service.stores.folder import FolderStore, translated_errors
-from tests.batches.support import TO_17
+from tests.batches.support import TO_17, fresh_model
 
 NAMES = sorted(f"{folder}/{number}.onnx" for folder in ("a", "a b", "c") for number in range(4))
 
@@ -178,8 +183,8 @@ def test_a_large_batch_holds_up_neither_a_second_nor_a_single_job(zoo):
     ("template", "earlier_output"),
     [
         ("out", ["out/a/0.onnx", "out/of-a-deleted-source.onnx"]),
-        ("{model}/{stem}/1/model.onnx", ["a/0/1/model.onnx", "c/0/1/model.onnx"]),
-        ("a/{model}-{stem}-17.onnx", ["a/c-0-17.onnx"]),
+        ("repo/{model}/{stem}/1/model.onnx", ["repo/a/0/1/model.onnx", "repo/c/0/1/model.onnx"]),
+        ("out/{model}-{stem}-17.onnx", ["out/c-0-17.onnx"]),
         ("", []),
     ],
 )
@@ -187,6 +192,34 @@ def test_earlier_output_under_the_source_is_no_input(zoo, template, earlier_outp
     zoo.add(*earlier_output)
     batch = zoo.planned(destination=f"{zoo.folder.as_uri()}/{template}")
     assert (batch.error, batch.total, zoo.queued(batch.id)) == (None, 12, zoo.uris(NAMES))
+
+
+@pytest.mark.parametrize(
+    ("template", "name"), [("{model}/{stem}/1/model.onnx", "c/0/1/model.onnx"), ("a/{model}-{stem}.onnx", "a/c-0.onnx")]
+)
+def test_among_the_sources_only_what_a_job_published_is_output(zoo, template, name):
+    zoo.add(name)
+    destination = f"{zoo.folder.as_uri()}/{template}"
+    assert zoo.planned(destination=destination).error.code == "destination_conflict"
+
+    [source], [result], empty = zoo.uris(["c/0.onnx"]), zoo.uris([name]), hashlib.sha256().hexdigest()
+    request = JobRequest.parse({"source": source, "destination": result, "pipeline": TO_17})
+    graph, summary = ModelFile(name=result.rpartition("/")[2], sha256=empty, size=0), summarize(fresh_model(), 0)
+    report = Report(steps=[], verification={"level": "none"}, before=summary, after=summary)
+    nothing = {
+        "source_files": [],
+        "samples": [],
+        "copied_files": [],
+        "tools": {},
+        "source_digest": "",
+        "result_digest": "",
+    }
+    job_id = submit(zoo.service, ADMIN, request)
+    with zoo.service.database.write() as connection:
+        JobClaimer("worker", ["default"], 30).claim(connection)
+        record = ProvenanceRecord(source_uri=source, result_files=[graph], report=report, **nothing)
+        end_jobs(connection, jobs.c.id == job_id, record)
+    assert zoo.queued(zoo.planned(destination=destination).id) == zoo.uris(NAMES)
 
 
 def test_the_results_in_the_services_store_are_no_input(zoo):

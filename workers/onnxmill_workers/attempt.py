@@ -22,9 +22,11 @@ from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.folder import translated_errors
 from onnxmill_workers.cache import ResultCache, digest_of
+from onnxmill_workers.companions import CompanionFinder
 from onnxmill_workers.fetching import SCRATCH, Fetcher
 from onnxmill_workers.lease import Lease, Requeue
-from onnxmill_workers.publishing import Publisher, is_published
+from onnxmill_workers.publishing.publisher import Publisher, note_etags
+from onnxmill_workers.publishing.targets import TargetFinder
 from onnxmill_workers.sandbox.client import Sandbox, SandboxProcess
 from onnxmill_workers.sandbox.protocol import TransformRequest
 from onnxmill_workers.statements import attesting, build_statement
@@ -61,6 +63,7 @@ class Attempt:
         self.options = claim.options
         self.permissions = Permissions(context.service.settings, claim.caller)
         self.database = context.service.database
+        self.finder = TargetFinder(self.database, claim.destination.parent)
         self.replayed = self._replayed_record()
         self.fetcher = Fetcher(self.permissions, lease, recorded_versions(self.replayed) if self.replayed else {})
 
@@ -71,13 +74,12 @@ class Attempt:
         graph = self.fetcher.pin(self.claim.source, self.claim.source_version_id)
         check_graph_size(graph)
         pipeline, samples = self._fetch_samples()
-        cache = ResultCache(self.database, self.claim, self.fetcher, samples, self.result_folder)
+        cache = ResultCache(self.database, self.claim, self.fetcher, self.finder, samples, self.result_folder)
         record = cache.look_up_unread(graph) or self._transform(graph, pipeline, cache)
         self.lease.enter("publish")
         self._add_companions(graph, record)
         record.statement = build_statement(self.claim, record, started_at=self.lease.timeline()[0].started_at)
-        with attesting(self.database, self.permissions, self.claim, record, self.folder):
-            self._publish(record)
+        self._publish(record)
         return record
 
     def _replayed_record(self) -> ProvenanceRecord | None:
@@ -89,7 +91,9 @@ class Attempt:
     def _published_earlier(self) -> ProvenanceRecord | None:
         """Finish for an attempt that died between publishing and recording."""
         record = self.claim.intent
-        if record and is_published(self.claim.destination, record.result_files + record.copied_files):
+        targets = self.finder.look(record.file_set) if record else []
+        if record and all(target.done for target in targets):
+            note_etags(record, targets)
             with attesting(self.database, self.permissions, self.claim, record, self.folder):
                 return record
         return None
@@ -152,17 +156,23 @@ class Attempt:
         return {**document, "verify": {**document["verify"], "samples": paths}}, samples
 
     def _add_companions(self, graph: StoredFile, record: ProvenanceRecord) -> None:
-        taken = {file.name for file in (*record.source_files, *record.result_files)}
-        if companions := self.fetcher.pin_companions(graph, self.options.copy_globs, taken):
+        if not self.options.copy_globs:
+            return
+        taken = {file.name for file in (*record.source_files, *record.file_set.graphs, *record.file_set.weights)}
+        finder = CompanionFinder(self.database, self.permissions, self.claim, self.lease, graph.uri.parent)
+        if companions := finder.find(taken):
             record.copied_files = list(self.fetcher.fetch(companions, self.result_folder))
 
     def _publish(self, record: ProvenanceRecord) -> None:
         publisher = Publisher(
-            self.database,
             self.claim,
+            record,
+            self.finder,
             self.result_folder,
             copy_sources=self.fetcher.fetched,
             check_write=self.permissions.check_write,
             checkpoint=self.lease.check,
         )
-        publisher.publish(record, overwrite=self.options.overwrite)
+        publisher.reserve()
+        with attesting(self.database, self.permissions, self.claim, record, self.folder):
+            publisher.publish()

@@ -16,7 +16,7 @@ from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
 from onnxmill_workers.fetching import Fetcher
-from onnxmill_workers.publishing import stat_target
+from onnxmill_workers.publishing.targets import TargetFinder
 
 
 def digest_of(files: Sequence[ModelFile]) -> str:
@@ -29,6 +29,7 @@ class ResultCache:
     database: Database
     claim: ClaimedJob
     fetcher: Fetcher
+    finder: TargetFinder
     samples: list[FetchedFile]
     result_folder: Path
     """After a hit, it holds those of the result's files that the destination lacks."""
@@ -85,10 +86,14 @@ class ResultCache:
 
     def _gather(self, entry: CacheEntry, record: ProvenanceRecord) -> bool:
         """Fetch the files that the destination lacks, and tell whether each still has the recorded bytes."""
-        names = [file.name for file in entry.record.result_files]
+        targets = self.finder.look(record.file_set)
+        # Graphs are written anew when weights change under them.
+        needs_graphs = any(target.role == "weights" and target.has_fixed_name and not target.done for target in targets)
+        names = [file.name for file, _ in entry.record.file_set._replace(companions=[]).in_order()]
         return all(
-            stat_target(self.claim.destination.parent, file).done or self._fetch_intact(entry, name, file)
-            for name, file in zip(names, record.result_files, strict=True)
+            self._fetch_intact(entry, name, target.file)
+            for name, target in zip(names, targets, strict=True)
+            if not target.done or (needs_graphs and target.role == "graph")
         )
 
     def _fetch_intact(self, entry: CacheEntry, name: str, file: ModelFile) -> bool:

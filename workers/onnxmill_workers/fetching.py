@@ -2,18 +2,16 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from onnxmill.core.errors import InvalidModel, LimitExceeded
-from onnxmill.files.selection import is_companion, reaches_sub_folders
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.errors import SourceChanged, Unavailable
-from onnxmill_service.provenance.records import STATEMENT_SUFFIX, FetchedFile
+from onnxmill_service.provenance.records import FetchedFile
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.folder import translated_errors
 from onnxmill_service.stores.registry import source_for
@@ -21,7 +19,6 @@ from onnxmill_service.uris import Uri
 from onnxmill_workers.archives import unpack_model
 from onnxmill_workers.lease import Lease
 
-MAX_COPIED_FILES = 1000
 SCRATCH = "the worker's scratch folder"
 
 
@@ -57,21 +54,6 @@ class Fetcher:
             f"The weights file {name!r} is missing. Put it beside the model, at {uri}, and submit the job again.",
             details={"missing_weights": str(uri)},
         )
-
-    def pin_companions(self, graph: StoredFile, globs: Sequence[str], taken: set[str]) -> dict[str, StoredFile]:
-        """Find the files beside the model that `copy` names."""
-        if not globs:
-            return {}
-        folder = graph.uri.parent
-        listing = source_for(folder).list(folder, recursive=reaches_sub_folders(globs))
-        named = ((file.uri.relative_to(folder), file) for file in listing if not _is_statement(file))
-        matches = ((name, file) for name, file in named if name not in taken and is_companion(name, globs))
-        companions = dict(islice(matches, MAX_COPIED_FILES + 1))
-        if len(companions) > MAX_COPIED_FILES:
-            raise LimitExceeded(f"`copy` matches more than the limit of {MAX_COPIED_FILES:,} files. Narrow its globs.")
-        for file in companions.values():
-            self.permissions.check_read(file.uri)
-        return companions
 
     def fetch(self, files: dict[str, StoredFile], folder: Path) -> list[FetchedFile]:
         """Save each file under its name in `folder`."""
@@ -117,11 +99,6 @@ def _check_unchanged(graph: StoredFile) -> None:
     now = source_for(graph.uri).stat(graph.uri)
     if now is None or now.etag != graph.etag:
         raise SourceChanged(graph.uri)
-
-
-def _is_statement(file: StoredFile) -> bool:
-    """It speaks of the files where they lie now, and a result gets one of its own."""
-    return file.uri.name.endswith(STATEMENT_SUFFIX)
 
 
 def _check_space(folder: Path, size: int) -> None:

@@ -16,8 +16,8 @@ from urllib.parse import quote
 from onnxmill.core.manifest import ModelFile
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.database.connections import Database
-from onnxmill_service.errors import InvalidRequest, Unavailable
-from onnxmill_service.provenance.records import STATEMENT_SUFFIX, FetchedFile, ProvenanceRecord
+from onnxmill_service.errors import Unavailable
+from onnxmill_service.provenance.records import FetchedFile, ProvenanceRecord, statement_uri
 from onnxmill_service.scheduling import leases
 from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.stores import writing
@@ -103,7 +103,7 @@ def attesting(
 
     Its place is looked at first, so that a worker that wakes late cannot replace the statement of a later job.
     """
-    uri = _place_beside(claim.destination)
+    uri = statement_uri(claim.destination)
     permissions.check_write(uri)
     found = store_for(uri).stat(uri)
     yield
@@ -116,10 +116,3 @@ def attesting(
             writing.write(database, leases.attempt_name(claim.job_id, claim.attempt), uri, content, replacing=found)
         except ConditionFailed:
             raise Unavailable(f"Another job wrote {uri} while this one was publishing.") from None
-
-
-def _place_beside(destination: Uri) -> Uri:
-    try:
-        return destination.parent / f"{destination.name}{STATEMENT_SUFFIX}"
-    except ValueError as error:
-        raise InvalidRequest(f"The destination leaves no room to add {STATEMENT_SUFFIX} to it: {error}") from None

@@ -116,7 +116,7 @@ def retry_job(job_id: str, service: ServiceDep, permissions: Submitter) -> Job:
 )
 def download_file(job_id: str, name: str, service: ServiceDep, permissions: Reader) -> StreamingResponse:
     """Download one of the files in a job's `result.files`."""
-    file, chunks = queries.open_result_file(read_job(service, permissions, job_id), name)
+    file, chunks = queries.open_result_file(service.database, read_job(service, permissions, job_id), name)
     headers = {
         "Content-Length": str(file.size),
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}",

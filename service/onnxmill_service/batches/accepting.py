@@ -132,13 +132,25 @@ def _plan(
             raise destination_conflict(names, place)
     if not sharers:
         raise NoModels("`include` and `exclude` leave none of the sources.")
-    return {source: place for place, [source] in sharers.items()}
+    plan = {source: place for place, [source] in sharers.items()}
+    for name, place in plan.items():
+        if place != name and place in plan:
+            raise source_as_destination(name, place)
+    return plan
 
 
 def destination_conflict(sources: Sequence[str], destination: str) -> DestinationConflict:
     return DestinationConflict(
         f"{len(sources):,} sources would be written to {destination}: {listing(sources, 3)}. "
         "Put {path} or {model} in the destination, or exclude all but one of them.",
+        details={"destination": destination},
+    )
+
+
+def source_as_destination(source: str, destination: str) -> DestinationConflict:
+    return DestinationConflict(
+        f"The result of {source} would replace {destination}, which is a source too. Choose another destination. "
+        "If that file is only an earlier result, exclude it.",
         details={"destination": destination},
     )
 

@@ -1,5 +1,7 @@
 """Finds the batches that a caller may see."""
 
+from collections.abc import Collection
+
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select
 
 from onnxmill.core.schemas.base import Page
@@ -8,7 +10,7 @@ from onnxmill.core.schemas.jobs import State
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.database.columns import AnyRow
 from onnxmill_service.database.paging import Paging, read_page
-from onnxmill_service.database.tables import ENDED_JOBS, batches, jobs, pipeline_documents
+from onnxmill_service.database.tables import ENDED_JOBS, batches, jobs, pipeline_documents, planned_models
 from onnxmill_service.errors import NotFound
 
 _batch = batches.c
@@ -48,6 +50,18 @@ def list_batches(connection: Connection, permissions: Permissions, wanted: Batch
     if wanted.state:
         query = query.where(_STATE.in_([wanted.state]))
     return read_page(connection, query, _batch.number, wanted, _as_batch)
+
+
+def batch_pairs(
+    connection: Connection, batch_id: str, sources: Collection[str], destinations: Collection[str]
+) -> list[tuple[str, str]]:
+    """Return the source and the destination of each of a batch's models, queued or not, that has either among these."""
+    pairs: list[tuple[str, str]] = []
+    for models in (planned_models.c, jobs.c):  # in the order in which a model moves, so that none is missed
+        for column, wanted in ((models.source, sources), (models.destination, destinations)):
+            query = select(models.source, models.destination).where(models.batch_id == batch_id, column.in_(wanted))
+            pairs += [(source, destination) for source, destination in connection.execute(query)]
+    return pairs
 
 
 def _visible_to(permissions: Permissions) -> ColumnElement[bool]:

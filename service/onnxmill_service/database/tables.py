@@ -234,6 +234,30 @@ provenance = Table(
     Index("provenance_by_cache_key", "cache_key", "finished_at"),
 )
 
+# The last job to publish each file. A row stays when its file is deleted.
+published_files = Table(
+    "published_files",
+    metadata,
+    Column("uri", Text, primary_key=True),
+    Column("folder", Text, nullable=False, index=True),
+    Column("role", Text, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("etag", Text),
+    Column("job_number", ForeignKey(jobs.c.number), nullable=False),
+)
+
+# The files, and the folders, that jobs with an intent are writing.
+reservations = Table(
+    "reservations",
+    metadata,
+    Column("uri", Text, primary_key=True),
+    Column("job_id", ForeignKey(jobs.c.id), nullable=False, index=True),
+)
+
+# One row, whose id the store's marker file holds too.
+deployment = Table("deployment", metadata, Column("id", Text, primary_key=True))
+
 
 IS_PENDING = text("state = 'pending'")
 
@@ -284,6 +308,7 @@ deliveries = Table(
     Column("received_at", UtcDateTime, nullable=False),
     UniqueConstraint("trigger_name", "key"),
     Index("deliveries_by_trigger", "trigger_name", "number"),
+    Index("deliveries_by_job", "job_id"),
 )
 
 

@@ -13,10 +13,13 @@ from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.jobs import Job, State
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.database.columns import AnyRow
+from onnxmill_service.database.connections import Database
 from onnxmill_service.database.paging import Paging, read_page
 from onnxmill_service.database.tables import job_folders, job_labels, jobs, pipeline_documents, provenance
 from onnxmill_service.errors import Conflict, InvalidRequest, NotFound
+from onnxmill_service.jobs.published import PublishedFile, published_at
 from onnxmill_service.jobs.schemas import ONE_LINE, ShortText
+from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
 from onnxmill_service.uris import MAX_URI_BYTES, Uri
 
@@ -106,7 +109,7 @@ def _as_job(row: AnyRow) -> Job:
     return Job.model_validate({**fields, **row.options, "timeline": row.timeline or [], "result": result})
 
 
-def open_result_file(job: Job, name: str) -> tuple[ModelFile, Iterator[bytes]]:
+def open_result_file(database: Database, job: Job, name: str) -> tuple[ModelFile, Iterator[bytes]]:
     """Return the file's record and its bytes, if they are still the ones that the job published."""
     if job.result is None:
         raise Conflict(f"The job has no result: its state is {job.state}.")
@@ -116,6 +119,16 @@ def open_result_file(job: Job, name: str) -> tuple[ModelFile, Iterator[bytes]]:
     uri = Uri.parse(job.result.uri).parent / name
     source = source_for(uri)
     stored = source.stat(uri)
-    if stored is None or not source.holds(stored, files[name]):
+    with database.read() as connection:
+        published = published_at(connection, [uri]).get(uri)
+    if stored is None or not _has_bytes_of(files[name], stored, published):
         raise NotFound(f"{uri} has been deleted or replaced since the job published it. Submit the job again.")
     return files[name], source.read(stored)
+
+
+def _has_bytes_of(file: ModelFile, stored: StoredFile, published: PublishedFile | None) -> bool:
+    if published and published.has_etag_of(stored):
+        return published.sha256 == file.sha256
+    if published and published.etag is None and stored.sha256:  # or each download of an old result would read it twice
+        return stored.sha256 == file.sha256
+    return source_for(stored.uri).holds(stored, file)

@@ -25,7 +25,8 @@ class JobOptions(Options):
     """What single jobs, batches and triggers all take. A job keeps these in its `options` column."""
 
     overwrite: bool = False
-    """Replace other bytes at the destination. Finding the same bytes there is never a conflict."""
+    """Replace the destination and its own files, but no file that another model needs, and no newer result. Finding
+    the same bytes there is never a conflict."""
     cache: bool = True
     """Take the result of an earlier job that did the same work, if there is one."""
     labels: dict[LabelName, LabelValue] = Field({}, max_length=MAX_LABELS)

@@ -1,17 +1,22 @@
 """What a worker knows of a result when it publishes it."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy import Connection, insert, select
 
 from onnxmill.core.manifest import ModelFile
 from onnxmill.core.report import Report
+from onnxmill.files.ownership import FileRole, has_onnx_suffix
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.steps.registry import plugin_versions
 from onnxmill_service.database.tables import jobs, provenance
+from onnxmill_service.errors import InvalidRequest
+from onnxmill_service.jobs.published import add_published
+from onnxmill_service.uris import Uri
 
 STATEMENT_SUFFIX = ".intoto.json"
 
@@ -24,6 +29,22 @@ class FetchedFile(ModelFile):
     uri: str
     etag: str
     version: str | None
+
+
+class FileSet(NamedTuple):
+    """All that one job publishes. It publishes all of them or none."""
+
+    graphs: Sequence[ModelFile]
+    """The destination's own graph file, then any that go beside it."""
+    weights: Sequence[ModelFile]
+    """Those of all the graphs, each once."""
+    companions: Sequence[ModelFile]
+
+    def in_order(self) -> Iterator[tuple[ModelFile, FileRole]]:
+        """Yield each file before any graph that may need it, and the destination last."""
+        yield from ((file, "weights") for file in self.weights)
+        yield from ((file, "companion") for file in sorted(self.companions, key=lambda f: has_onnx_suffix(f.name)))
+        yield from ((file, "graph") for file in reversed(self.graphs))
 
 
 class ProvenanceRecord(BaseModel):
@@ -44,6 +65,19 @@ class ProvenanceRecord(BaseModel):
     """None if no later job should take this result."""
     same_bytes: bool | None = None
     statement: dict[str, Any] = {}
+    etags: dict[str, str] = Field({}, exclude=True)
+    """Those of the files as they were published, by name. They go to `published_files`."""
+
+    @property
+    def file_set(self) -> FileSet:
+        return FileSet(self.result_files[:1], self.result_files[1:], self.copied_files)
+
+
+def statement_uri(destination: Uri) -> Uri:
+    try:
+        return destination.parent / f"{destination.name}{STATEMENT_SUFFIX}"
+    except ValueError as error:
+        raise InvalidRequest(f"The destination leaves no room to add {STATEMENT_SUFFIX} to it: {error}") from None
 
 
 def tool_versions(pipeline: Pipeline) -> dict[str, str]:
@@ -61,3 +95,4 @@ def add_provenance(connection: Connection, job_id: str, record: ProvenanceRecord
     of_job = ("pipeline_digest", "worker", "submitted_by", "started_at", "finished_at")
     row = record.model_dump(mode="json") | {name: getattr(job, name) for name in of_job}
     connection.execute(insert(provenance), {**row, "job_id": job_id, "result_uri": job.destination})
+    add_published(connection, job, record.file_set.in_order(), record.etags)

@@ -27,6 +27,7 @@ class ClaimedJob:
     """
 
     job_id: str
+    number: int
     attempt: int
     queue: Queue
     batch_id: str | None
@@ -38,6 +39,7 @@ class ClaimedJob:
     replay_of: str | None
     timeout_seconds: float | None
     created_at: datetime
+    started_at: datetime
     pipeline_document: dict[str, Any]
     """The pipeline as it was written."""
     options_document: dict[str, Any]
@@ -55,6 +57,12 @@ class ClaimedJob:
     def intent(self) -> ProvenanceRecord | None:
         """What an earlier attempt was about to publish."""
         return ProvenanceRecord.model_validate(self.intent_document["record"]) if self.intent_document else None
+
+    @property
+    def owned_names(self) -> Sequence[str]:
+        """The files that an earlier attempt was cleared to write. It may have deleted the graph that showed why."""
+        names: Sequence[str] = (self.intent_document or {}).get("owned_names", ())
+        return names
 
 
 def _due(lane: ColumnElement[bool]) -> Select[int]:
@@ -113,6 +121,7 @@ def _as_claim(connection: Connection, row: AnyRow) -> ClaimedJob:
     document = select(pipeline_documents.c.document).where(pipeline_documents.c.digest == row.pipeline_digest)
     return ClaimedJob(
         job_id=row.id,
+        number=row.number,
         attempt=row.attempt,
         queue=row.queue,
         batch_id=row.batch_id,
@@ -126,5 +135,6 @@ def _as_claim(connection: Connection, row: AnyRow) -> ClaimedJob:
         timeout_seconds=row.options["timeout_seconds"],
         replay_of=row.replay_of,
         created_at=row.created_at,
+        started_at=row.started_at,
         intent_document=row.intent,
     )

@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, update
+from sqlalchemy import ColumnElement, Connection, delete, update
 
 from onnxmill.core.errors import Error
 from onnxmill.core.schemas.jobs import Span
 from onnxmill_service.batches.queries import batch_by_id
 from onnxmill_service.callbacks.outbox import add_callback
 from onnxmill_service.database.columns import AnyRow, Now
-from onnxmill_service.database.tables import ENDED_JOBS, IS_PLANNING, IS_UNFINISHED, batches, jobs
+from onnxmill_service.database.tables import ENDED_JOBS, IS_PLANNING, IS_UNFINISHED, batches, jobs, reservations
 from onnxmill_service.provenance.records import ProvenanceRecord, add_provenance
 from onnxmill_service.scheduling.metrics import count_endings
 
@@ -41,6 +41,7 @@ def end_jobs(
         ending = ending.values(timeline=list(timeline))
     ended = connection.execute(ending.returning(jobs)).all()
     if ended:
+        connection.execute(delete(reservations).where(reservations.c.job_id.in_([job.id for job in ended])))
         if isinstance(outcome, ProvenanceRecord):
             add_provenance(connection, ended[0].id, outcome)
         for job in ended:

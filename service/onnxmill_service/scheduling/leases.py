@@ -1,7 +1,7 @@
 """What is written about a running job. Each write is fenced: it changes nothing unless its attempt holds the job."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select, update
@@ -10,7 +10,7 @@ from sqlalchemy.exc import IntegrityError
 from onnxmill.core.schemas.jobs import Progress, Queue, Span
 from onnxmill_service.database.columns import Now
 from onnxmill_service.database.tables import jobs
-from onnxmill_service.errors import Crashed, Unavailable
+from onnxmill_service.errors import Crashed, DestinationBusy, Unavailable
 from onnxmill_service.provenance.records import ProvenanceRecord
 from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.scheduling.endings import end_jobs
@@ -36,12 +36,14 @@ def renew(connection: Connection, claim: ClaimedJob, seconds: float, timeline: S
     _write(connection, claim, lease_expires_at=Now(seconds), progress=progress, timeline=timeline)
 
 
-def record_intent(connection: Connection, claim: ClaimedJob, record: ProvenanceRecord) -> None:
+def record_intent(
+    connection: Connection, claim: ClaimedJob, record: ProvenanceRecord, owned_names: Iterable[str] = ()
+) -> None:
     """From here on the job cannot be cancelled, and no other job publishes to its destination."""
     try:
-        _write(connection, claim, intent={"record": record})
+        _write(connection, claim, intent={"record": record, "owned_names": sorted(owned_names)})
     except IntegrityError:
-        raise Unavailable(f"Another job is publishing to {claim.destination}.") from None
+        raise DestinationBusy(f"Another job is publishing to {claim.destination}.") from None
 
 
 def requeue(connection: Connection, claim: ClaimedJob, reason: str, queue: Queue) -> None:

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from onnxmill.core.errors import Error
-from onnxmill_service.access.callers import Caller, Permissions, results_root
-from onnxmill_service.batches.accepting import destination_conflict, too_many_models
-from onnxmill_service.batches.destinations import Destination, ModelIdentity
-from onnxmill_service.batches.schemas import Selection
+from onnxmill_service.access.callers import Caller, Permissions
+from onnxmill_service.batches.accepting import destination_conflict, source_as_destination, too_many_models
+from onnxmill_service.batches.listing import BatchListing, drop_output_folder
 from onnxmill_service.context import Service
 from onnxmill_service.database.columns import AnyRow, Now
 from onnxmill_service.database.tables import IS_PLANNING, batches, planned_models
@@ -24,8 +23,6 @@ from onnxmill_service.errors import NoModels, Unavailable
 from onnxmill_service.jobs.accepting import NewJob, add_jobs, queue_for
 from onnxmill_service.jobs.schemas import JobOptions
 from onnxmill_service.scheduling.endings import finish_if_done
-from onnxmill_service.stores.contract import StoredFile
-from onnxmill_service.stores.registry import source_for
 from onnxmill_service.uris import Uri
 
 FILES_IN_A_PAGE = 1000
@@ -96,7 +93,7 @@ class BatchPlanner:
                 _end_planning(connection, batch, error)
 
     def _list_page(self, batch: AnyRow) -> None:
-        pages = self._listings.pop((batch.id, batch.pages), None) or _list_pages(batch, self._permissions(batch))
+        pages = self._listings.pop((batch.id, batch.pages), None) or self._open_listing(batch)
         models, listed_to = next(pages)
         if batch.total + len(models) > self._service.settings.max_batch_size:
             raise too_many_models(self._service.settings.max_batch_size)
@@ -107,6 +104,9 @@ class BatchPlanner:
             if listed_to is None:
                 _close_listing(connection, batch)
         self._listings[batch.id, batch.pages + 1] = pages
+
+    def _open_listing(self, batch: AnyRow) -> Iterator[ListedPage]:
+        return _list_pages(batch, BatchListing(self._database, self._permissions(batch), batch))
 
     def _queue_page(self, batch: AnyRow) -> None:
         models = planned_models.c
@@ -140,7 +140,7 @@ def _advance(connection: Connection, batch: AnyRow, **values: Any) -> None:
 
 
 def _close_listing(connection: Connection, batch: AnyRow) -> None:
-    total = batch.total - _drop_own_output(connection, batch.id)
+    total = batch.total - drop_output_folder(connection, batch)
     connection.execute(update(batches).where(batches.c.id == batch.id).values(stage="queuing", total=total))
     if error := _fault_in_plan(connection, batch, total):
         _end_planning(connection, batch, error)
@@ -152,34 +152,12 @@ def _end_planning(connection: Connection, batch: AnyRow, error: Error | None = N
     finish_if_done(connection, batch.id)
 
 
-def _list_pages(batch: AnyRow, permissions: Permissions) -> Iterator[ListedPage]:
+def _list_pages(batch: AnyRow, listing: BatchListing) -> Iterator[ListedPage]:
     """Go on from where the batch's listing has come to."""
-    prefix, after = Uri.parse(batch.source), Uri.parse(batch.listed_to) if batch.listed_to else None
-    permissions.check_read(prefix)
-    files = source_for(prefix).list(prefix, after=after)
+    files = listing.files(after=Uri.parse(batch.listed_to) if batch.listed_to else None)
     while page := list(islice(files, FILES_IN_A_PAGE)):
-        yield ListedPage(list(_models_among(page, batch, permissions)), str(page[-1].uri))
+        yield ListedPage(listing.models_among(page), str(page[-1].uri))
     yield ListedPage([], None)
-
-
-def _models_among(files: list[StoredFile], batch: AnyRow, permissions: Permissions) -> Iterator[dict[str, object]]:
-    prefix, selection, naming = Uri.parse(batch.source), Selection.parse(batch.selection), ModelIdentity(**batch.naming)
-    destination = Destination(Uri.parse(batch.destination_root), batch.destination_template)
-    outputs = [destination, Destination(results_root(permissions.settings))]
-    outputs = [place for place in outputs if place.root != prefix and place.root.within(prefix)]
-    for file in files:
-        path = file.uri.relative_to(prefix)
-        if selection.selects(path) and not any(place.could_hold(file.uri) for place in outputs):
-            place = destination.place(path, naming.completed_from(file.uri, file.version))
-            yield {"batch_id": batch.id, "source": str(file.uri), "destination": str(place), "size": file.size}
-
-
-def _drop_own_output(connection: Connection, batch_id: str) -> int:
-    """Unplan the files that are other models' destinations, as a run in the source's own folders leaves them."""
-    models, others = planned_models.c, planned_models.alias().c
-    destinations = select(others.destination).where(others.batch_id == batch_id, others.destination != others.source)
-    dropping = delete(planned_models).where(models.batch_id == batch_id, models.source.in_(destinations))
-    return connection.execute(dropping).rowcount
 
 
 def _fault_in_plan(connection: Connection, batch: AnyRow, total: int) -> Error | None:
@@ -195,4 +173,10 @@ def _fault_in_plan(connection: Connection, batch: AnyRow, total: int) -> Error |
     if shared := connection.scalar(destinations.having(func.count() > 1).order_by(models.destination).limit(1)):
         sources = select(models.source).where(models.batch_id == batch.id, models.destination == shared)
         return destination_conflict(connection.scalars(sources.order_by(models.number)).all(), shared)
-    return None
+    others = planned_models.alias().c
+    sources = select(others.source).where(others.batch_id == batch.id)
+    onto_sources = select(models.source, models.destination).where(
+        models.batch_id == batch.id, models.destination != models.source, models.destination.in_(sources)
+    )
+    pair = connection.execute(onto_sources.order_by(models.number).limit(1)).first()
+    return source_as_destination(*pair) if pair else None

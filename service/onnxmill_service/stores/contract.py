@@ -6,7 +6,8 @@ Each raises `Unavailable` for what may pass, and `StoreRefused` for what will no
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from datetime import datetime
 from http import HTTPStatus
 from typing import BinaryIO
@@ -32,7 +33,7 @@ class StoredFile:
     """Changes whenever the bytes do. It is empty if the source cannot tell."""
     version: str | None = None
     sha256: str | None = None
-    """Known without reading, for a file that the service itself wrote."""
+    """What the service noted when it wrote the file. An edit may have kept it."""
     modified_at: datetime | None = None
 
 
@@ -88,12 +89,14 @@ class ModelSource(ABC):
         which = f" with the version id {version!r}" if version else ""
         raise SourceNotFound(f"There is no file at {uri}{which}. Check its name, or put it there first.")
 
+    def first_bytes(self, file: StoredFile, count: int) -> bytes:
+        with closing(self.read(replace(file, size=min(file.size, count)))) as chunks:
+            return next(chunks, b"")[:count]
+
     def holds(self, stored: StoredFile, file: ModelFile) -> bool:
-        """Tell whether a stored file has exactly these bytes."""
-        if stored.size != file.size:
+        """Tell whether a stored file has exactly these bytes. Its metadata may have outlived an edit, so it is read."""
+        if stored.size != file.size or stored.sha256 not in (None, file.sha256):
             return False
-        if stored.sha256:
-            return stored.sha256 == file.sha256
         hasher = hashlib.sha256()
         for chunk in self.read(stored):
             hasher.update(chunk)

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, Select, exists, select
 
 from onnxmill_service.access.callers import Permissions, column_within, results_root
-from onnxmill_service.batches.accepting import NewBatch, add_batch, check_batch
+from onnxmill_service.batches.accepting import NewBatch, add_batch, check_batch, source_as_destination
 from onnxmill_service.batches.destinations import Destination, ModelIdentity
 from onnxmill_service.batches.schemas import BatchRequest, Selection
 from onnxmill_service.context import Service
 from onnxmill_service.database.tables import deliveries, jobs
 from onnxmill_service.errors import InvalidRequest
 from onnxmill_service.jobs.accepting import NewJob, check_job_quota
+from onnxmill_service.jobs.published import is_published_graph
 from onnxmill_service.jobs.schemas import JobOptions
 from onnxmill_service.stores.registry import source_for
 from onnxmill_service.triggers.saved import SavedTrigger, get_trigger, load_trigger
@@ -65,7 +66,13 @@ class EventHandler:
         if destination == source:
             raise InvalidRequest("Its destination is the source itself. Give the trigger another destination.")
         self.permissions.check_write(destination)
+        if self.connection.scalar(self._own_jobs().where(jobs.c.source == str(destination)).limit(1)):
+            raise source_as_destination(str(source), str(destination))
         return destination
+
+    def _own_jobs(self) -> Select[str]:
+        made = select(jobs.c.id).join(deliveries, deliveries.c.job_id == jobs.c.id)
+        return made.where(deliveries.c.trigger_name == self.trigger.name)
 
     def _is_own_output(self, uri: Uri) -> bool:
         """A job's row is there before it writes, so this needs no look at the store."""
@@ -73,12 +80,20 @@ class EventHandler:
             return True
         if self.connection.scalar(select(exists().where(jobs.c.destination == str(uri)))):
             return True
+        if is_published_graph(self.connection, uri):
+            return True
         # A model that `copy` carried along would be carried along again by its own job.
         if not matches(uri.name, [glob.rpartition("/")[2] for glob in self.trigger.options.copy_globs]):
             return False
-        own_jobs = select(jobs.c.id).join(deliveries, deliveries.c.job_id == jobs.c.id)
-        beside = (deliveries.c.trigger_name == self.trigger.name) & column_within(jobs.c.destination, [uri.parent])
-        return self.connection.scalar(own_jobs.where(beside).limit(1)) is not None
+        beside = self._own_jobs().where(column_within(jobs.c.destination, [uri.parent]))
+        return self.connection.scalar(beside.limit(1)) is not None
+
+
+def is_included(trigger: SavedTrigger, file: Uri) -> bool:
+    """Tell whether an event about the file would make a job."""
+    root = Uri.parse(trigger.options.source) if trigger.options.source else _default_root(file)
+    is_watched = file.scheme != "models" and file.within(root)  # a registry's event is about one file of a version
+    return is_watched and trigger.options.selection().selects(file.relative_to(root))
 
 
 def _default_root(source: Uri) -> Uri:

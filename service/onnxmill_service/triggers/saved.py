@@ -1,6 +1,7 @@
 """Stores and finds triggers, and lists their deliveries."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sqlalchemy import ColumnElement, Connection, delete, select, true
@@ -57,6 +58,13 @@ def load_trigger(connection: Connection, name: str) -> SavedTrigger:
     row = _find(connection, name, true())
     caller = Caller(row.submitted_by, "submit", row.submitter_prefixes)
     return SavedTrigger(row.name, TriggerOptions.parse(row.request), caller, row.secret)
+
+
+def trigger_of_job(connection: Connection, job_id: str) -> SavedTrigger | None:
+    name = connection.scalar(select(deliveries.c.trigger_name).where(deliveries.c.job_id == job_id))
+    with suppress(NotFound):  # it was deleted just now
+        return load_trigger(connection, name) if name else None
+    return None
 
 
 def delete_trigger(connection: Connection, permissions: Permissions, name: str) -> None:
