@@ -50,15 +50,20 @@ def convert(
     min_opset: Annotated[int | None, typer.Option(min=1, metavar="N", help="Convert only a model below this.")] = None,
     max_opset: Annotated[int | None, typer.Option(min=1, metavar="N", help="Convert only a model above this.")] = None,
     ir_version: Annotated[int | None, typer.Option(metavar="N", help="By default, the lowest that will do.")] = None,
+    assume: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The opset that it is really at, whatever its label.")
+    ] = None,
     verify: Verify = "auto",
     weights: Weights = "keep",
     as_json: AsJson = False,
 ) -> None:
     """Convert to another opset, up or down."""
     given: dict[str, object] = {"--opset": opset, "a range (--min-opset, --max-opset)": min_opset or max_opset}
-    _need_one(given)
+    if not assume:
+        _need_one(given)
     at_most_one(given)
-    step = {"type": "convert_opset", "opset": opset or {"min": min_opset, "max": max_opset}, "ir_version": ir_version}
+    target = {"min": min_opset, "max": max_opset} if min_opset or max_opset else opset
+    step = {"type": "convert_opset", "opset": target, "ir_version": ir_version, "assume": assume}
     run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
 
 

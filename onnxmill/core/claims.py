@@ -122,6 +122,8 @@ class Claim:
     decode: Mapping[str, Recoding | NewOutput | None] = field(default_factory=dict)
     """How each output that was edited or added follows from the source's values. None for one that was dropped."""
     wiring: Wiring | None = None
+    assumed_opset: int | None = None
+    """The opset at which the source is to be read, whatever its label says."""
     fidelity: Exact | Approximate = Exact()
     caveats: Sequence[Caveat] = ()
     """What the step itself knows that it cannot vouch for, such as a guess."""
@@ -132,4 +134,5 @@ class Claim:
 
     @property
     def changes_interface(self) -> bool:
-        return bool(self.encode or self.decode or self.wiring)
+        """Whether the source and the result cannot be compared as they stand."""
+        return bool(self.encode or self.decode or self.wiring or self.assumed_opset)

@@ -3,6 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.core.errors import listing
+
 FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS = 4
 
 _LITERAL_TYPES = {
@@ -37,3 +39,14 @@ def stored_constant(value: ir.Value, model: ir.Model) -> ir.TensorProtocol | Non
     if attribute.name in ("value_string", "value_strings"):
         return ir.StringTensor(np.strings.encode(np.array(attribute.value, np.str_)))
     return None
+
+
+def listed_weights_hint(model: ir.Model) -> list[str]:
+    """Return a sentence on the weights that are listed as inputs, if some node reads one."""
+    names = [repr(value.name) for value in model.graph.inputs if is_overridable(value, model) and value.uses()]
+    hint = (
+        f"A caller may override the weights that are listed as inputs ({listing(names, 3)}), so they are not constant, "
+        "and nothing is folded or fused into them. To make them constant, put this step first: "
+        '`{type: edit_inputs, inputs: {"*": {freeze: default}}}`.'
+    )
+    return [hint] if names else []

@@ -11,7 +11,7 @@ from onnx_ir import DataType
 from onnxmill.core.errors import UnsupportedConversion
 from onnxmill.decompose.tracking import source_opsets
 from onnxmill.files.soundness import put_in_order
-from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, listed_weights_hint
 from onnxmill.graph.dtypes import dtype_name, type_string
 from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
 from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, defined_values, graph_owners
@@ -122,6 +122,7 @@ def _refusal(model: ir.Model, source: int, target: int, blockers: list[Blocker])
         f"The model cannot be taken from opset {source} to {target}, because of {count}. "
         f"The {extreme} opset that it can reach is {reachable}.",
         *(f"- The {blocker.node}: {blocker.reason}." for blocker in blockers),
+        *listed_weights_hint(model),
     ]
     listed = [{"node": blocker.node, "operator": blocker.operator, "reason": blocker.reason} for blocker in blockers]
     return UnsupportedConversion("\n".join(lines), details={"blockers": listed, f"{extreme}_opset": reachable})

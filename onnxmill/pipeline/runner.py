@@ -74,6 +74,8 @@ def transform(
     saved = save_all(branches, output, pipeline.save, known_sha256 or {})
     progress("verify", None)
     verification = verify(source, output, pipeline.verify, history)
+    if verification.level == "structure" != pipeline.verify.level:
+        verification.warnings += _hints(source, history)
     results = {result.name: result for result in saved.further_results(branches)}
     for variant in branches[1:]:
         with in_variant(variant.name):
@@ -87,6 +89,14 @@ def transform(
         results=list(results.values()),
     )
     return Outcome(report, saved.files.pop(""), saved.files)
+
+
+def _hints(source: Path, history: History) -> list[str]:
+    """A source that cannot be run may only have the wrong label."""
+    from onnxmill.opsets.labels import mislabelled_hint
+
+    is_mended = any(claim.assumed_opset for claim in history.claims)
+    return [] if is_mended else list(filter(None, [mislabelled_hint(load_with_size(source).model)]))
 
 
 def _apply_all(pipeline: Pipeline, model: ir.Model, history: History, progress: Progress) -> list[Branch]:

@@ -40,6 +40,11 @@ _FUSIONS = {
     "matmul-add-into-gemm": None,
     "batch-norm-into-gemm": _REWEIGHTING,
     "batch-norm-into-matmul": _REWEIGHTING,
+    "scale-into-first-conv": _REWEIGHTING,
+    "shift-into-first-conv": 'dtype(w) in ["float32", "float64"]',
+    "channel-order-into-first-conv": "uses(w) == 1 or size(w) <= 256",
+    "scale-into-first-product": _REWEIGHTING,
+    "shift-into-first-gemm": 'dtype(w) in ["float32", "float64"]',
     "mul-into-gemm": _REWEIGHTING,
     "add-into-gemm": 'dtype(w) in ["float32", "float64"]',
 }

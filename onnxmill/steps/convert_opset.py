@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
 
 from onnxmill.core.claims import Claim
-from onnxmill.core.errors import VerificationFailed, listing
+from onnxmill.core.errors import InvalidModel, VerificationFailed, listing
 from onnxmill.core.options import Integer, Opset, Options
 from onnxmill.core.report import StepReport
 from onnxmill.steps.contract import Step, StepContext, perform
@@ -30,6 +30,8 @@ class ConvertOpsetReport(StepReport):
     type: str = "convert_opset"
     source_opset: int | None
     """None if the model did not import the default domain."""
+    assumed_opset: int | None = None
+    """The opset at which the source was read, if not `source_opset`."""
     opset: int | None
     source_ir_version: int
     ir_version: int
@@ -55,18 +57,28 @@ def _opset_form(opset: Any) -> str:
     return "range" if isinstance(opset, dict | OpsetRange) else "number"
 
 
+_Target = Annotated[Annotated[Opset, Tag("number")] | Annotated[OpsetRange, Tag("range")], Discriminator(_opset_form)]
+
+
 class ConvertOpset(Step[ConvertOpsetReport]):
     """Converts the default domain, up or down."""
 
     type: Literal["convert_opset"] = "convert_opset"
-    opset: Annotated[Annotated[Opset, Tag("number")] | Annotated[OpsetRange, Tag("range")], Discriminator(_opset_form)]
-    """The target, or a range inside which a model is left alone."""
+    opset: _Target | None = None
+    """The target, or a range inside which a model is left alone. With `assume`, by default the model's label."""
+    assume: Opset | None = None
+    """The opset that the nodes are really at, if the model's label was changed without converting them."""
     ir_version: Annotated[Integer, Field(ge=3)] | None = None
     """By default, the lowest that the result needs."""
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        return self._need_one_of("opset", "assume")
 
     def apply(self, model: ir.Model, context: StepContext) -> tuple[ConvertOpsetReport, Claim]:
         from onnxmill.graph.walk import default_opset
         from onnxmill.opsets.conversion import convert
+        from onnxmill.opsets.labels import mislabelled_hint, relabel
 
         source, source_ir_version = default_opset(model), model.ir_version
         report = ConvertOpsetReport(
@@ -77,18 +89,28 @@ class ConvertOpset(Step[ConvertOpsetReport]):
             ir_version=source_ir_version,
         )
         target = _target(source, self.opset)
-        is_in_range = isinstance(self.opset, OpsetRange) and target == source
+        if source is not None and self.assume not in (None, source):
+            report.assumed_opset = self.assume
+            relabel(model, self.assume or source)
+        elif hint := mislabelled_hint(model):
+            if target != source:
+                raise InvalidModel(hint)
+            report.warnings.append(hint)
+        is_in_range = isinstance(self.opset, OpsetRange) and target == source and not report.assumed_opset
         if target is None or (is_in_range and self.ir_version is None):
             return report, Claim()
         outcome = convert(model, target, self.ir_version)
-        report.opset, report.ir_version, report.warnings = target, model.ir_version, outcome.warnings
+        report.opset, report.ir_version = target, model.ir_version
+        report.warnings += outcome.warnings
         report.operators = {
             op_type: OperatorCounts.model_validate(counts) for op_type, counts in sorted(outcome.treatments.items())
         }
         report.inlined_functions = [f"{domain}.{name}" for domain, name, _ in outcome.inlined]
         is_edited = any(counts.adapted or counts.rebuilt for counts in report.operators.values())
-        report.changed = is_edited or (source, source_ir_version) != (target, model.ir_version)
-        return report, Claim(edits="opset")
+        report.changed = (
+            is_edited or bool(report.assumed_opset) or (source, source_ir_version) != (target, model.ir_version)
+        )
+        return report, Claim(edits="opset", assumed_opset=report.assumed_opset)
 
     def check(self, model: ir.Model, report: ConvertOpsetReport) -> None:
         from onnxmill.graph.walk import default_opset
@@ -102,6 +124,8 @@ class ConvertOpset(Step[ConvertOpsetReport]):
 
     def describe(self, report: ConvertOpsetReport) -> list[str]:
         found = [f"opset {report.source_opset} -> {report.opset}"] if report.source_opset != report.opset else []
+        if report.assumed_opset:
+            found = [f"opset {report.assumed_opset}, labelled {report.source_opset} -> {report.opset}"]
         if report.source_ir_version != report.ir_version:
             found.append(f"IR version {report.source_ir_version} -> {report.ir_version}")
         for treatment in ("adapted", "rebuilt"):
@@ -112,19 +136,23 @@ class ConvertOpset(Step[ConvertOpsetReport]):
 
 
 def convert_opset(
-    model: ir.Model, *, opset: int | Mapping[str, int], ir_version: int | None = None
+    model: ir.Model,
+    *,
+    opset: int | Mapping[str, int] | None = None,
+    ir_version: int | None = None,
+    assume: int | None = None,
 ) -> ConvertOpsetReport:
     """Take the model to `opset`: a number, or `{"min": ..., "max": ...}` to leave alone a model inside that range.
 
     If that cannot be done exactly, the error lists every node in the way, and the model is unchanged.
     Otherwise `model.graph` and the functions may be new objects: look up nodes and values again.
     """
-    return perform(ConvertOpset.parse({"opset": opset, "ir_version": ir_version}), model)[0]
+    return perform(ConvertOpset.parse({"opset": opset, "ir_version": ir_version, "assume": assume}), model)[0]
 
 
-def _target(source: int | None, wanted: int | OpsetRange) -> int | None:
+def _target(source: int | None, wanted: int | OpsetRange | None) -> int | None:
     if isinstance(wanted, int):
         return wanted
-    if source is None:
-        return None
+    if source is None or wanted is None:
+        return source
     return wanted.max if wanted.max and source > wanted.max else max(source, wanted.min or source)

@@ -45,6 +45,7 @@ class Rewrite(Step[RewriteReport]):
         return self._need_one_of("rules", "packs")
 
     def apply(self, model: ir.Model, context: StepContext) -> tuple[RewriteReport, Claim]:
+        from onnxmill.graph.constants import listed_weights_hint
         from onnxmill.graph.editor import Editor
         from onnxmill.rules.catalog import load_pack
         from onnxmill.rules.compiler import compile_rule
@@ -55,11 +56,14 @@ class Rewrite(Step[RewriteReport]):
         with collector_paused():
             outcomes = apply_rules([*own, *built_in], None, Editor(model))
         idle = [_why_idle(rule, outcome) for rule, outcome in zip(own, outcomes, strict=False) if not outcome.matches]
+        hint = listed_weights_hint(model) if idle or "fuse" in self.packs else []
         if idle and self.require_match:
             raise NoMatch(
-                "\n".join(idle), details={"rules": [outcome.model_dump() for outcome in outcomes[: len(own)]]}
+                "\n".join(idle + hint), details={"rules": [outcome.model_dump() for outcome in outcomes[: len(own)]]}
             )
-        report = RewriteReport(changed=any(outcome.matches for outcome in outcomes), rules=outcomes, warnings=idle)
+        report = RewriteReport(
+            changed=any(outcome.matches for outcome in outcomes), rules=outcomes, warnings=idle + hint
+        )
         fidelity = Approximate() if any(rule.approximate for rule in self.rules) else Exact()
         return report, Claim(fidelity=fidelity, edits="nodes by rule")
 

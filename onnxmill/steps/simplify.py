@@ -83,6 +83,7 @@ class Simplify(NamingStep[SimplifyReport]):
         return names
 
     def apply(self, model: ir.Model, context: StepContext) -> tuple[SimplifyReport, Claim]:
+        from onnxmill.graph.constants import listed_weights_hint
         from onnxmill.graph.walk import all_nodes
         from onnxmill.simplifier.context import EditCounts
         from onnxmill.simplifier.rounds import simplify_model
@@ -92,7 +93,7 @@ class Simplify(NamingStep[SimplifyReport]):
         warnings += simplify_model(model, tally, self._kept(model, warnings), self.skip)
         report = SimplifyReport(
             changed=tally.total() > 0,
-            warnings=warnings,
+            warnings=warnings + listed_weights_hint(model),
             nodes_before=nodes_before,
             nodes_after=sum(1 for _ in all_nodes(model)),
             rules=dict(tally.rules.most_common()),

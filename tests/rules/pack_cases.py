@@ -302,5 +302,34 @@ LAYOUT = [
     declines("transpose-past-softmax", CUBE, f"{THERE} m = Softmax (t) {BACK}", opset=12),
 ]
 # fmt: on
+IDS, ROWS = "int32[n,2] x", "float[3,2] w = {1, 2, 3, 4, 5, 6}"
+PIXELS, FEATURES, KERNEL = "float[n,3,4,4] x", "float[n,3] x", weights(w=[2, 3, 2, 2], b=[2], c=[3, 1, 1])
+ORDER, LAYER = f"{KERNEL}, {ints(o=[1, 2, 0])}", weights(w=[3, 2], v=[2, 3], b=[2], c=[3])
+# fmt: off
+CLEANUP += [
+    fires("drop-cast-of-indices", IDS, "i = Cast <to = 7> (x) y = Gather (w, i)", "Gather", ROWS, sizes=(0,)),
+    declines("drop-cast-of-indices", "uint8[n] x", "i = Cast <to = 7> (x) y = Gather (w, i)", ROWS),
+    fires("drop-cast-before-shape", IDS, "i = Cast <to = 7> (x) y = Shape <start = 1> (i)", "Shape"),
+    declines("drop-cast-before-shape", IDS, "m = Abs (x) i = Cast <to = 7> (m) y = Shape (i)"),
+    fires("widen-after-view", IDS, "i = Cast <to = 7> (x) u = Unsqueeze (i, a) y = Cast <to = 1> (u)",
+          "Unsqueeze Cast", ints(a=[1])),
+    declines("widen-after-view", IDS, "i = Cast <to = 1> (x) y = Unsqueeze (i, a)", ints(a=[1])),
+]
+FUSE += [
+    fires("scale-into-first-conv", PIXELS, "m = Div (x, c) y = Conv <pads = [1, 1, 1, 1]> (m, w, b)", "Conv", KERNEL),
+    declines("scale-into-first-conv", PIXELS, "m = Mul (x, c) y = Conv (m, w)", weights(w=[2, 3, 2, 2], c=[4])),
+    fires("shift-into-first-conv", PIXELS, "s = Sub (x, c) m = Mul (c, s) y = Conv (m, w)", "Conv", KERNEL),
+    declines("shift-into-first-conv", PIXELS, "s = Sub (x, c) y = Conv <pads = [0, 1, 0, 0]> (s, w, b)", KERNEL),
+    fires("channel-order-into-first-conv", PIXELS, "g = Gather <axis = 1> (x, o) y = Conv (g, w, b)", "Conv", ORDER),
+    declines("channel-order-into-first-conv", PIXELS, "g = Gather <axis = 1> (x, o) y = Conv (g, w, b)",
+             f"{KERNEL}, {ints(o=[1, 1, 0])}"),
+    fires("scale-into-first-product", FEATURES, "m = Mul (x, c) y = MatMul (m, w)", "MatMul", LAYER),
+    fires("scale-into-first-product", FEATURES, "m = Div (x, c) y = Gemm <transB = 1> (m, v, b)", "Gemm", LAYER),
+    declines("scale-into-first-product", FEATURES, "r = Relu (x) m = Mul (r, c) y = MatMul (m, w)", LAYER),
+    fires("shift-into-first-gemm", FEATURES, "s = Sub (x, c) y = Gemm (s, w, b)", "Gemm", LAYER),
+    fires("shift-into-first-gemm", FEATURES, "s = Add (c, x) y = Gemm <transB = 1> (s, v)", "Gemm", LAYER),
+    declines("shift-into-first-gemm", FEATURES, "s = Sub (x, c) y = Gemm <alpha = 2.0> (s, w, b)", LAYER),
+]
+# fmt: on
 
 CASES = {"cleanup": CLEANUP, "fuse": FUSE, "layout": LAYOUT}

@@ -94,6 +94,27 @@ def test_a_frozen_flag_takes_its_dead_branch_with_it(jobs):
     assert operators(jobs.output) == ["Abs"]
 
 
+@pytest.mark.parametrize(("pads", "left"), [("1, 1, 1, 1", ["Sub"]), ("0, 0, 0, 0", [])])
+def test_simplify_folds_the_preparation_into_the_first_layer_as_far_as_padding_allows(jobs, pads, left):
+    model = IMAGE.replace("1, 1, 1, 1", pads).replace("[N, 2, H, W]", "[N, 2, ?, ?]")
+    assert jobs.run(model, inputs(image=CAMERA), {"type": "simplify"}).level == "numeric"
+    assert operators(jobs.output) == ["Cast", "Transpose", *left, "Conv", "Relu"]
+
+
+def test_simplify_removes_the_casts_of_narrowed_indices(jobs):
+    assert jobs.run(TEXT, inputs(**{"*": {"dtype": "int32"}}), {"type": "simplify"}).level == "numeric"
+    assert "Cast" not in operators(jobs.output)
+
+
+def test_weights_that_are_listed_as_inputs_are_named_with_the_way_out(jobs):
+    model = "g (float[N, 1] x, int64[1] axes = {1}) => (float[N] y) { y = ReduceSum<keepdims = 0>(x, axes) }"
+    down = {"type": "convert_opset", "opset": 11}
+    assert "edit_inputs" in jobs.refused(model, down, code="unsupported_conversion").message
+    report = onnxmill.run({"steps": [{"type": "simplify"}], "verify": {"level": "none"}}, jobs.file(model), jobs.output)
+    assert "listed as inputs ('axes')" in report.steps[0].warnings[0]
+    assert jobs.run(model, inputs(**{"*": {"freeze": "default"}}), down).level == "numeric"
+
+
 @pytest.mark.parametrize(
     ("model", "edits", "code", "words"),
     [

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from onnxmill.graph.constants import stored_constant
 from onnxmill.graph.walk import operator_name
 from onnxmill.rules.budget import check_integer_bits
 from onnxmill.rules.evaluating.context import Context
@@ -34,6 +35,9 @@ from onnxmill.rules.evaluating.values import (
 Function = Callable[..., Any]
 
 FUNCTIONS: dict[str, Function] = {}
+
+_PREPARING = {"Add", "Cast", "Div", "Flatten", "Gather", "Mul", "Reshape", "Squeeze", "Sub", "Transpose", "Unsqueeze"}
+_MOST_PREPARING_NODES = 8
 QUANTIFIERS = ("all", "any")
 """These take their list's terms unevaluated, so that one undecided term need not leave the whole undecided."""
 
@@ -114,6 +118,19 @@ def _readers(context: Context, x: Any, /) -> list[str]:
     nodes = as_tensor(x).consumers()
     context.budget.spend_steps(len(nodes))
     return [*map(operator_name, nodes), *["output"] * x.is_graph_output()]
+
+
+@function
+def _from_input(context: Context, x: Any, /) -> bool:
+    value = as_tensor(x)
+    for _ in range(_MOST_PREPARING_NODES):
+        if (node := value.producer()) is None or node.domain or node.op_type not in _PREPARING:
+            break
+        varying = [read for read in node.inputs if read is not None and stored_constant(read, context.model) is None]
+        if len(varying) != 1 or (node.op_type == "Gather" and varying[0] is not node.inputs[0]):
+            return False
+        value = varying[0]
+    return value.is_graph_input() and value.graph is context.model.graph and not value.is_initializer()
 
 
 @function
@@ -257,6 +274,13 @@ def _reshape(context: Context, array: Any, shape: Any, /) -> Any:
 @function
 def _transpose(context: Context, array: Any, perm: Any = None, /) -> Any:
     return plain(_paid_for(context, array).transpose(None if perm is None else _integers(context, perm)))
+
+
+@function
+def _matmul(context: Context, a: Any, b: Any, /) -> Any:
+    left, right = (widened(_paid_for(context, operand)) for operand in (a, b))
+    context.budget.spend_elements(left.size * right.size // max(left.shape[-1] if left.ndim else 1, 1))
+    return plain(np.asarray(left @ right))
 
 
 @function

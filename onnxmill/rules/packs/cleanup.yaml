@@ -120,6 +120,24 @@
     and (is_float(x) or not is_float(between) or is_float(t) or t == "bool" or lossless(x, t))
   replace: Cast(x, to=t, **attrs)
 
+# An input that was narrowed to int32 need not be widened again for these.
+- name: drop-cast-of-indices
+  match: (op := Gather | GatherElements)(table, Cast(x, to=t), **attrs)
+  where: from_input(x) and dtype(x) == "int32" and t == "int64"
+  replace: op(table, x, **attrs)
+
+- name: drop-cast-before-shape
+  match: (op := Shape | Size)(Cast(x, to=_), **attrs)
+  where: from_input(x) and dtype(x) == "int32"
+  replace: op(x, **attrs)
+
+- name: widen-after-view
+  match: (op := Flatten | Reshape | Squeeze | Unsqueeze)(Cast(x, to=t), *operands, **attrs)
+  where: from_input(x) and dtype(x) == "int32" and t == "int64"
+  opsets: {min: 9}
+  shared: skip
+  replace: Cast(op(x, *operands, **attrs), to=t)
+
 - name: merge-concats
   match: Concat(*before, Concat(*inner, axis=a), *after, axis=a)
   shared: skip

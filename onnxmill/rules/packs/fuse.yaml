@@ -120,6 +120,80 @@
   shared: skip
   replace: Gemm(x, w, const(term + (k * value(b) if b else 0), like=w), transB=flipped, **attrs)
 
+# Into the first layer. Only there is the mean known to be no larger than the data's spread allows.
+
+- name: scale-into-first-conv
+  match: Conv(Mul(x, c) | Div(x, d), w, b | None, **attrs)
+  let:
+    operand: c if c else d
+    per_input_channel: &per_input_channel >
+      rank(x) == rank(w) >= rank(operand) and shape(x)[1] == shape(w)[1] and (size(operand) == 1
+      or shape(operand)[1 - rank(w):] == [shape(w)[1]] + [1] * (rank(w) - 2) and size(operand) == shape(w)[1])
+    factors: reshape(value(c) if c else 1 / value(d), [-1] + [1] * (rank(w) - 2))
+  where: >
+    is_const(operand) and from_input(x) and is_const(w) and per_input_channel and min(abs(value(operand))) > 0
+    and (uses(w) == 1 or size(w) <= 65536)
+  shared: skip
+  replace: Conv(x, const(value(w) * factors, like=w), b, **attrs)
+
+# Padding adds zeros after the shift, which would then be shifted too.
+- name: shift-into-first-conv
+  match: Conv(Add(x, c) | Sub(x, d), w, b | None, pads=pads, auto_pad="NOTSET" | "VALID", **attrs)
+  let:
+    operand: c if c else d
+    per_input_channel: *per_input_channel
+    shifts: reshape(value(c) if c else -value(d), [-1] + [1] * (rank(w) - 2))
+    terms: reshape(value(w) * shifts, [shape(w)[0], -1])
+  where: >
+    is_const(operand) and from_input(x) and is_const(w) and (not b or is_const(b)) and per_input_channel
+    and (not pads or max(pads) == 0) and max(abs(value(operand))) <= 256
+  shared: skip
+  replace: >
+    Conv(x, w, const((value(b) if b else 0) + matmul(terms, full([size(w) // shape(w)[0]], 1)), like=w), **attrs)
+
+- name: channel-order-into-first-conv
+  match: Conv(Gather(x, order, axis=1), w, b | None, **attrs)
+  let:
+    swap: "[1, 0] + range(2, rank(w))"
+    by_channel: transpose(value(w), swap)
+    places: "[index(list(value(order)), channel) for channel in range(shape(w)[1])]"
+  where: >
+    is_const(order) and from_input(x) and is_const(w) and rank(order) == 1 and shape(x)[1] == shape(w)[1] <= 64
+    and sorted(value(order)) == range(shape(w)[1]) and (uses(w) == 1 or size(w) <= 65536)
+  shared: skip
+  replace: Conv(x, const(transpose(concat([by_channel[at:at + 1] for at in places]), swap), like=w), b, **attrs)
+
+- name: scale-into-first-product
+  match: >
+    Gemm(Mul(x, c) | Div(x, d), w, b | None, transA=0, transB=flipped, **attrs)
+    | (product := MatMul(Mul(x, c) | Div(x, d), w))
+  let:
+    operand: c if c else d
+    per_feature: &per_feature >
+      rank(w) == 2 and rank(operand) <= rank(x) and shape(x)[-1] == shape(w)[1 if flipped else 0]
+      and (size(operand) == 1 or shape(operand)[-1] == size(operand))
+    weights: const(value(w) * reshape(value(c) if c else 1 / value(d), [1, -1] if flipped else [-1, 1]), like=w)
+  where: >
+    is_const(operand) and from_input(x) and is_const(w) and is_float(w) and per_feature and min(abs(value(operand))) > 0
+    and (uses(w) == 1 or size(w) <= 65536)
+  opsets: {min: 7}
+  shared: skip
+  replace: MatMul(x, weights) if product else Gemm(x, weights, b, transB=flipped, **attrs)
+
+- name: shift-into-first-gemm
+  match: Gemm(Add(x, c) | Sub(x, d), w, b | None, transB=flipped)
+  let:
+    operand: c if c else d
+    per_feature: *per_feature
+    shifts: reshape(value(c) if c else -value(d), [-1]) + full([shape(x)[-1]], 0)
+    product: matmul(value(w), shifts) if flipped else matmul(shifts, value(w))
+  where: >
+    is_const(operand) and from_input(x) and is_const(w) and is_float(w) and (not b or is_const(b)) and per_feature
+    and max(abs(value(operand))) <= 256
+  opsets: {min: 7}
+  shared: skip
+  replace: Gemm(x, w, const((value(b) if b else 0) + product, like=w), transB=flipped)
+
 # Normalizations. These operators compute in float32, so float64 is left as it is spelled.
 # The core is fused first, with a scale of ones. The scale and the bias then join it.
 

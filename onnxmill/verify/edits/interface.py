@@ -32,10 +32,13 @@ def renamed(model: Snapshot, names: Mapping[str, str]) -> Snapshot:
 
 
 def retyped(source: Snapshot, claim: Claim) -> Snapshot:
-    """Return the source between casts, so that it takes and gives the types that the result does."""
+    """Return the source between casts, so that it has the result's types, and under any opset that was assumed."""
     names = {name: f"{name} (as it was)" for name in recodings(claim)}
     source = renamed(source, names)
     graph = source.proto.graph
+    for imports in (source.proto.opset_import, *(function.opset_import for function in source.proto.functions)):
+        for opset in imports:
+            opset.version = opset.version if opset.domain else claim.assumed_opset or opset.version
     for name, recoding in recodings(claim).items():
         old, new = map(onnx.helper.np_dtype_to_tensor_dtype, (recoding.old, recoding.new))
         if name in claim.encode:

@@ -1,0 +1,54 @@
+"""Recognizes and mends a model whose opset label was changed, while its nodes were not converted."""
+
+import onnx_ir as ir
+
+from onnxmill.core.errors import InvalidPipeline
+from onnxmill.graph.schemas import NEWEST_OPSET, find_schema, versions
+from onnxmill.graph.walk import all_nodes, default_opset, describe_node, graph_owners
+
+
+def mislabelled_hint(model: ir.Model) -> str | None:
+    """If a node is malformed at the model's opset, and none is at another, return sentences that say so."""
+    label = default_opset(model)
+    if label is None or label > NEWEST_OPSET or (misfit := _first_misfit(model, label)) is None:
+        return None
+    fitting = [opset for opset in range(1, NEWEST_OPSET + 1) if _first_misfit(model, opset) is None]
+    if not fitting:
+        return None
+    nearest = min(fitting, key=lambda opset: abs(opset - label))
+    span = f"opset {nearest}" if len(fitting) == 1 else f"opsets {fitting[0]} to {fitting[-1]}"
+    return (
+        f"The model is labelled opset {label}, at which {misfit}, but all its nodes are well formed at {span}. "
+        f"If only its label was changed, give `convert_opset` the opset that it really has, as `assume: {nearest}`."
+    )
+
+
+def relabel(model: ir.Model, opset: int) -> None:
+    """Raise unless every node is well formed at that opset."""
+    if opset > NEWEST_OPSET:
+        raise InvalidPipeline(f"Opset {opset} cannot be assumed: the newest is {NEWEST_OPSET}.")
+    if misfit := _first_misfit(model, opset):
+        raise InvalidPipeline(f"The model cannot be assumed to be at opset {opset}, at which {misfit}.")
+    for owner in graph_owners(model):
+        if default_opset(owner) is not None:
+            owner.opset_imports[""] = opset
+
+
+def _first_misfit(model: ir.Model, opset: int) -> str | None:
+    for node in all_nodes(model):
+        is_standard = not node.domain and node.op_type in versions() and node.op_identifier() not in model.functions
+        if is_standard and (fault := _fault(node, opset)):
+            return f"the {describe_node(node)} {fault}"
+    return None
+
+
+def _fault(node: ir.Node, opset: int) -> str | None:
+    schema = find_schema("", node.op_type, opset)
+    if schema is None or schema.deprecated:
+        # Before ONNX had these, onnxruntime did, and its optimizer wrote them into the default domain.
+        return None if node.op_type in ("LayerNormalization", "GroupNormalization") else "does not exist"
+    if stray := next((name for name in node.attributes if name not in schema.attributes and name[:2] != "__"), None):
+        return f"has no attribute {stray!r}"
+    if lacking := next((name for name in schema.required if name not in node.attributes), None):
+        return f"needs the attribute {lacking!r}"
+    return None if len(node.inputs) in schema.input_counts else f"cannot have {len(node.inputs)} input(s)"
