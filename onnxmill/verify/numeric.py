@@ -1,22 +1,18 @@
 """The `numeric` and `regional` levels: both models run, one after the other, and every change is judged."""
 
-import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
-
-import onnx
 
 from onnxmill.core.claims import Approximate, Claim
 from onnxmill.core.errors import NotVerifiable, VerificationFailed
 from onnxmill.core.evidence import Caveat, OutputDifference, Verification
 from onnxmill.core.memory import spare_bytes
 from onnxmill.core.verify_options import VerifyOptions
-from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
 from onnxmill.graph.protos import names_within, opsets_of
 from onnxmill.verify.baseline import Baseline, run_source, search_without_running
-from onnxmill.verify.comparison import Array, Difference, Tolerance, difference, forgiving, worst
+from onnxmill.verify.comparison import Difference, Tolerance, difference, forgiving, worst
 from onnxmill.verify.declarations import input_sizes
 from onnxmill.verify.default_options import Ran, check_default_options
 from onnxmill.verify.edits.following import given_for
@@ -27,8 +23,9 @@ from onnxmill.verify.frames import Frame
 from onnxmill.verify.freed import FreedAxes
 from onnxmill.verify.graph_diff import GraphDiff, Region, restore_inner_names
 from onnxmill.verify.history import Segment
+from onnxmill.verify.hunt.defaults import check_overridden_defaults, with_inputs_required
 from onnxmill.verify.hunt.hunter import Hunter
-from onnxmill.verify.hunt.values import PLAIN, overrides
+from onnxmill.verify.hunt.values import PLAIN
 from onnxmill.verify.inlining import inline_functions
 from onnxmill.verify.inputs.search import NoTrial, Trial, distinct_sizes
 from onnxmill.verify.inputs.user_inputs import UserInputs
@@ -40,7 +37,6 @@ from onnxmill.verify.snapshot import Snapshot
 from onnxmill.verify.user_sizes import check_user_sizes
 
 _MORE_SIZES = 8
-_MOST_DEFAULTS = 6
 _ADVICE = "Give inputs that suit it in verify.samples, verify.inputs or verify.axis_sizes."
 
 
@@ -87,8 +83,8 @@ class _Comparison:
         at_outputs: Tolerance,
     ) -> None:
         self._segment, self._given, self._in_regions, self._at_outputs = segment, given, in_regions, at_outputs
-        self._saved = _with_inputs_required(result, given.names)
-        self._source, flat = _with_inputs_required(source, given.names), self._saved.copy()
+        self._saved = with_inputs_required(result, given.names)
+        self._source, flat = with_inputs_required(source, given.names), self._saved.copy()
         for model in (self._source, flat):
             inline_functions(model.proto)
         if "" in opsets_of(flat.proto):
@@ -154,7 +150,7 @@ class _Comparison:
             checker.check(changes, self._frames(baseline.scope, baseline.trials + aimed), baseline.layout.types)
         checker.observers = lambda changes: ()
         self._check_declarations(resized)
-        self._check_overridden_defaults(baseline, changes)
+        check_overridden_defaults(baseline, changes, self._in_regions)
         hunter.probe_regions()
         differences = self._differences(baseline, runs)
         verification = Verification(
@@ -196,26 +192,6 @@ class _Comparison:
         for region in (region for region in untested if region.is_by_user):
             raise _untested(region, f"{checker.doubt_about(region)} {_ADVICE}")
         return checker.doubt_about(untested[0]) if untested else None
-
-    def _check_overridden_defaults(self, baseline: Baseline, changes: GraphDiff) -> None:
-        """A caller may feed an input that has a default, so the changes must hold for other values of it too."""
-        defaults = _small_defaults(self._source.proto)
-        if not defaults or self._segment.is_cut or not any(c.regions or c.redeclared for c in changes.within()):
-            return
-        source, result = (
-            Scope.main(_with_inputs_required(m, set(defaults))) for m in (self._source, self._result.model)
-        )
-        first, outputs = baseline.trials[0], list(zip(source.outputs, result.outputs, strict=True))
-        frames = []
-        for name, value in [(key, other) for key, default in defaults.items() for other in overrides(default)]:
-            summary = first.summary.model_copy(update={"values": f"the default of {name!r} overridden"})
-            feed = first.feed | defaults | {name: value}
-            frames.append(Frame(summary, feed, input_sizes(result, feed), input_sizes(source, feed)))
-        types = baseline.layout.types | {name: source.declared[name] for name in defaults}
-        with closing(Session(source.slice(types, source.outputs))) as session:
-            frames = [frame for frame in frames if _runs(session, frame.values)]
-        overridden = GraphDiff(source, result, self._segment, self._digests, outputs=outputs)
-        RegionChecker(self._in_regions).check(overridden, frames, types)
 
     def _changes(self, source: Scope, *, everything: bool = False) -> GraphDiff:
         outputs = list(zip(source.outputs, self._result.outputs, strict=True))
@@ -327,33 +303,6 @@ def _check_weights(changes: GraphDiff) -> None:
 def _untested(region: Region, why: str, **details: object) -> NotVerifiable:
     way_out = "To publish the result untested, set verify.level to `structure`."
     return blamed(NotVerifiable(f"{why} So {region.culprit} is untested. {way_out}", details=details), region.culprit)
-
-
-def _small_defaults(model: onnx.ModelProto) -> dict[str, Array]:
-    """Return the first few. A model that lists all its weights as inputs has hundreds, which nobody overrides."""
-    inputs = {value.name for value in model.graph.input if model.ir_version >= FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS}
-    tensors = [tensor for tensor in model.graph.initializer if tensor.name in inputs and not tensor.external_data]
-    smallest = sorted(tensors, key=lambda tensor: math.prod(tensor.dims))[:_MOST_DEFAULTS]
-    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in smallest}
-
-
-def _runs(session: Session, feed: Values) -> bool:
-    try:
-        session.run(feed)
-    except RunFailed:
-        return False
-    return True
-
-
-def _with_inputs_required(model: Snapshot, fed: set[str]) -> Snapshot:
-    """Return a copy without the defaults of the inputs that the user feeds."""
-    model = model.copy()
-    graph = model.proto.graph
-    fed = fed & {value.name for value in graph.input}
-    for index in reversed(range(len(graph.initializer)) if fed else ()):
-        if graph.initializer[index].name in fed:
-            del graph.initializer[index]
-    return model
 
 
 def _loads(model: Snapshot) -> bool:

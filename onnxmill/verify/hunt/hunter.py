@@ -23,7 +23,7 @@ from onnxmill.verify.runtime import RunFailed
 
 _WORK = 2**25
 """For all the probes together, in elements. Each rule of the user's gets as much again."""
-_MOST_WORK_FOR_A_PROBE = 2**22
+_MOST_WORK_FOR_A_PROBE = 2**23
 _MOST_PROBES = 96
 _MOST_PROBES_OF_USERS_RULES = 512
 _MOST_TRACING_TRIALS = 6

@@ -91,10 +91,10 @@ class Pattern:
             filled = np.where(filled, 0, ml_dtypes.finfo(plain.dtype).min) if role.is_additive_mask else filled
         else:
             filled = self.floats(tensor)
-        return plain if filled is None else _as_type(np.asarray(filled), plain.dtype)
+        return plain if filled is None else as_type(np.asarray(filled), plain.dtype)
 
 
-def _as_type(values: Array, dtype: np.dtype[Any]) -> Array:
+def as_type(values: Array, dtype: np.dtype[Any]) -> Array:
     if dtype.kind != "b" and not is_float(dtype):
         limits = ml_dtypes.iinfo(dtype)
         # The lowest integer is left out: divided by -1, it stops the process.
@@ -155,16 +155,16 @@ ORDINARY = (
     ),
     Pattern("tiny values", lambda tensor: tensor.normal(1e-3), masks=lambda tensor: np.ones_like(tensor.plain, bool)),
     Pattern("ties", lambda tensor: tensor.among(np.arange(-7, 8) / 2), lambda tensor: tensor.among([-2, -1, 1, 2])),
-    Pattern("values of every magnitude", _magnitudes, lambda tensor: tensor.among([-129, -7, 3, 127, 255, 256, 32768])),
-    Pattern("masks padded on the left", masks=lambda tensor: tensor.padded(on_the_left=True)),
-    Pattern("negative indices", indices=lambda tensor: -1 - tensor.plain),
-    Pattern("negative values", lambda tensor: tensor.uniform(-4, -2), lambda tensor: -np.abs(tensor.plain)),
     Pattern(
         "zeros",
         lambda tensor: 0 * tensor.plain,
         lambda tensor: 0 * tensor.plain,
         indices=lambda tensor: 0 * tensor.plain,
     ),
+    Pattern("values of every magnitude", _magnitudes, lambda tensor: tensor.among([-129, -7, 3, 127, 255, 256, 32768])),
+    Pattern("masks padded on the left", masks=lambda tensor: tensor.padded(on_the_left=True)),
+    Pattern("negative indices", indices=lambda tensor: -1 - tensor.plain),
+    Pattern("negative values", lambda tensor: tensor.uniform(-4, -2), lambda tensor: -np.abs(tensor.plain)),
     Pattern("values at a constant's scale", _at_a_constants_scale),
     Pattern("values from -8 to 8", lambda tensor: tensor.uniform(-8, 8), lambda tensor: tensor.among(np.arange(-8, 9))),
     Pattern("few distinct values", lambda tensor: tensor.among([-1, 0, 1]), lambda tensor: tensor.among([0, 1])),
@@ -193,7 +193,7 @@ EDGES = (
     Pattern("positive infinity", lambda tensor: tensor.among([np.inf, np.inf, 1]), edge="not_finite"),
 )
 
-_FIRST_ORDINARY = 4
+_FIRST_ORDINARY = 5
 _FIRST_EDGES = 3
 
 
@@ -222,17 +222,3 @@ def filled(
         own = others[random.integers(len(others))] if is_mixed and name != leader else pattern
         values[name] = own.fill(Placeholder(plain[name], roles(name), marks, random))
     return values
-
-
-def overrides(default: Array) -> list[Array]:
-    """Return values that a caller might feed in place of an input's default."""
-    if default.dtype.kind == "b":
-        return [np.asarray(~default)]
-    if default.dtype.kind in "OSU":
-        return []
-    wide = default.astype(np.float64 if is_float(default.dtype) else np.int64)
-    if is_float(default.dtype):
-        others = [wide * 1.75 + 0.25, wide / 4, -wide - 1]
-    else:
-        others = [wide + 1, wide - 1, np.flip(wide), wide * 2, np.ones_like(wide), np.full_like(wide, 2)]
-    return [_as_type(np.asarray(other), default.dtype) for other in others if not np.array_equal(other, wide)]
