@@ -21,7 +21,7 @@ from onnxmill.graph.walk import defined_values, is_used, required_inputs
 from onnxmill.rules.formulas import Formula
 from onnxmill.shapes.analysis import analyze
 from onnxmill.steps.extract import Extract
-from onnxmill.steps.extract.extraction import require_whole, signature
+from onnxmill.steps.extract.extraction import declaration, require_whole
 
 if TYPE_CHECKING:
     from onnxmill.steps.edit_outputs import EditOutputs, EditOutputsReport
@@ -115,7 +115,7 @@ class OutputEditor:
             if value.name in options.append and value.producer() in facts.clashing:
                 raise ShapeConflict(f"The shapes in the formula for {value.name!r} do not fit each other.")
             if not value.is_graph_input():
-                found = signature(value, facts, stated)
+                found = declaration(value, facts, stated)
                 require_whole(value, found)
                 found.write(value)
 
