@@ -5,7 +5,7 @@ from typing import Any
 import onnx_ir as ir
 from onnx_ir import AttributeType, DataType
 
-from onnxmill.decompose.building import END, NodeView, Operand, Ops
+from onnxmill.decompose.building import END, NodeView, Operand, Ops, Refusal
 from onnxmill.graph.walk import all_nodes
 
 _FIRST_OPSET_WITH_LITERAL_CONSTANTS = 12
@@ -63,6 +63,8 @@ def _as_list(axes: int | list[int]) -> list[int]:
 
 def swap_axes(op: Ops, value: ir.Value, first: int, second: int) -> ir.Value:
     order = list(range(op.rank(value)))
+    if not all(-len(order) <= axis < len(order) for axis in (first, second)):
+        raise Refusal(f"{value.name!r} does not have the axes {first} and {second}")
     order[first], order[second] = order[second], order[first]
     return op.Transpose(value, perm=order)
 

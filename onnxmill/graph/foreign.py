@@ -22,7 +22,7 @@ _TYPES = {
 _Kind = OpSchema.AttrType
 
 
-class Signature(NamedTuple):
+class ForeignOperator(NamedTuple):
     attributes: Mapping[str, Any]
     """Each one's default, or its kind if it has none."""
     until: int | None = 10
@@ -34,32 +34,32 @@ class Signature(NamedTuple):
 
 _NORMALIZING = {"axis": -1, "epsilon": 1e-5, "stash_type": 1}
 FOREIGN = {
-    "Affine": Signature({"alpha": 1.0, "beta": 0.0}),
-    "Crop": Signature({"border": _Kind.INTS, "scale": _Kind.INTS}),
-    "DynamicSlice": Signature({}, inputs="data:Any starts:Index ends:Index axes:Index?", outputs="output:Any"),
-    "ImageScaler": Signature({"bias": _Kind.FLOATS, "scale": 1.0}),
-    "LayerNormalization": Signature(_NORMALIZING, 17, "X:T Scale:V B:V?", "Y:V Mean:U? InvStdDev:U?"),
-    "MeanVarianceNormalization": Signature({"across_channels": 0, "normalize_variance": 1}, 9),
-    "ParametricSoftplus": Signature({"alpha": _Kind.FLOAT, "beta": _Kind.FLOAT}),
-    "Scale": Signature({"scale": 1.0}),
-    "ScaledTanh": Signature({"alpha": _Kind.FLOAT, "beta": _Kind.FLOAT}),
-    "SimplifiedLayerNormalization": Signature(_NORMALIZING, None, "X:T scale:V", "Y:V inv_std_var:U?"),
-    "ThresholdedRelu": Signature({"alpha": 1.0}),
+    "Affine": ForeignOperator({"alpha": 1.0, "beta": 0.0}),
+    "Crop": ForeignOperator({"border": _Kind.INTS, "scale": _Kind.INTS}),
+    "DynamicSlice": ForeignOperator({}, inputs="data:Any starts:Index ends:Index axes:Index?", outputs="output:Any"),
+    "ImageScaler": ForeignOperator({"bias": _Kind.FLOATS, "scale": 1.0}),
+    "LayerNormalization": ForeignOperator(_NORMALIZING, 17, "X:T Scale:V B:V?", "Y:V Mean:U? InvStdDev:U?"),
+    "MeanVarianceNormalization": ForeignOperator({"across_channels": 0, "normalize_variance": 1}, 9),
+    "ParametricSoftplus": ForeignOperator({"alpha": _Kind.FLOAT, "beta": _Kind.FLOAT}),
+    "Scale": ForeignOperator({"scale": 1.0}),
+    "ScaledTanh": ForeignOperator({"alpha": _Kind.FLOAT, "beta": _Kind.FLOAT}),
+    "SimplifiedLayerNormalization": ForeignOperator(_NORMALIZING, None, "X:T scale:V", "Y:V inv_std_var:U?"),
+    "ThresholdedRelu": ForeignOperator({"alpha": 1.0}),
 }
 
 
 @functools.lru_cache(maxsize=1024)
 def foreign_schema(op_type: str, opset: int) -> Schema | None:
     """Return the schema of a default-domain operator that onnxruntime has at this opset, and the standard does not."""
-    signature = FOREIGN.get(op_type)
-    if signature is None or (signature.until is not None and opset >= signature.until):
+    operator = FOREIGN.get(op_type)
+    if operator is None or (operator.until is not None and opset >= operator.until):
         return None
-    inputs, outputs = (list(map(_parameter, each.split())) for each in (signature.inputs, signature.outputs))
+    inputs, outputs = (list(map(_parameter, each.split())) for each in (operator.inputs, operator.outputs))
     attributes = [
         OpSchema.Attribute(name, default, required=False)
         if isinstance(default, _Kind)
         else OpSchema.Attribute(name, onnx.helper.make_attribute(name, default))
-        for name, default in signature.attributes.items()
+        for name, default in operator.attributes.items()
     ]
     types = [(name, allowed, "") for name, allowed in _TYPES.items()]
     schema = OpSchema(op_type, "", 1, inputs=inputs, outputs=outputs, type_constraints=types, attributes=attributes)

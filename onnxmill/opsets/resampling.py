@@ -11,6 +11,9 @@ from onnx_ir import DataType
 
 from onnxmill.decompose.building import NodeView, Ops, Refusal
 
+_TIE_WIDTH = 1e-6
+"""onnxruntime takes a place that is this near the middle between two pixels for a tie."""
+
 
 class _ResizedAxis(NamedTuple):
     number: int
@@ -34,10 +37,10 @@ def resample(node: NodeView, op: Ops) -> ir.Value:
     if node["mode"] != "nearest" and not op.dtype(data).is_floating_point():
         raise Refusal("it interpolates integers in a way that the target lacks, and runtimes round those differently")
     axes = _resized_axes(node, op)
-    is_copy = _keeps_shape(node, op, axes)
+    keeps_shape = _keeps_shape(op, axes)
     for axis in axes:
         x = op.cast(op.Range(0, op.cast(axis.after, DataType.INT64), 1), DataType.FLOAT)
-        places = op.Where(is_copy, x, _source_places(node, op, axis, x))
+        places = op.Where(_is_copied(node, op, axis, keeps_shape), x, _source_places(node, op, axis, x))
         data = (_nearest if node["mode"] == "nearest" else _interpolated)(node, op, data, axis, places)
         if axis.region is not None:
             is_outside = op.Or(op.Less(places, 0), op.Greater(places, op.Sub(axis.before, 1)))
@@ -78,12 +81,21 @@ def _mapping(node: NodeView) -> str:
     return node["coordinate_transformation_mode"] or "asymmetric"
 
 
-def _keeps_shape(node: NodeView, op: Ops, axes: list[_ResizedAxis]) -> ir.Value:
+def _keeps_shape(op: Ops, axes: list[_ResizedAxis]) -> ir.Value:
     """Return whether no size changes. onnxruntime then copies its input, whatever the scales."""
     scales = [op.contents(axis.scale) for axis in axes]
     if not axes or any(scale is not None and not 0.5 <= scale < 2 for scale in scales):
         return op.constant(False)
     return functools.reduce(op.And, [op.Equal(axis.before, axis.after) for axis in axes])
+
+
+def _is_copied(node: NodeView, op: Ops, axis: _ResizedAxis, keeps_shape: ir.Value) -> ir.Value:
+    """Return whether onnxruntime leaves this axis as it is, where the standard's formula would move things along it."""
+    if node["antialias"] and node["mode"] != "nearest":
+        return _keeps_shape(op, [axis])
+    if axis.region is not None or _mapping(node) == "tf_half_pixel_for_nn":
+        return op.Or(keeps_shape, op.Equal(axis.scale, 1))
+    return keeps_shape
 
 
 def _source_places(node: NodeView, op: Ops, axis: _ResizedAxis, x: ir.Value) -> ir.Value:
@@ -100,14 +112,18 @@ def _source_places(node: NodeView, op: Ops, axis: _ResizedAxis, x: ir.Value) -> 
         case "align_corners":
             return op.Div(op.Mul(x, last), steps)
         case "tf_half_pixel_for_nn":
-            return op.Where(op.Equal(axis.scale, 1), x, centres)
+            return centres
         case "half_pixel":
             return op.Sub(centres, 0.5)
         case "pytorch_half_pixel":
             return op.Where(is_many, op.Sub(centres, 0.5), 0)
         case "half_pixel_symmetric":
             lost = op.Sub(1, op.Div(axis.after, op.Mul(axis.before, axis.scale)))
-            return op.Sub(op.Add(op.Mul(op.Mul(axis.before, 0.5), lost), centres), 0.5)
+            # In doubles, as onnxruntime has it: the rounding decides which is nearest where two are equally near.
+            offset, place, scale = (
+                op.cast(each, DataType.DOUBLE) for each in (op.Mul(op.Mul(axis.before, 0.5), lost), x, axis.scale)
+            )
+            return op.cast_like(op.Sub(op.Add(offset, op.Div(op.Add(place, 0.5), scale)), 0.5), x)
     raise Refusal(f"its coordinate_transformation_mode {_mapping(node)!r} is unknown")
 
 
@@ -117,10 +133,9 @@ def _nearest(node: NodeView, op: Ops, data: ir.Value, axis: _ResizedAxis, places
             rounded = op.Floor(places)
         case "ceil":
             rounded = op.Ceil(places)
-        case "round_prefer_ceil":
-            rounded = op.Floor(op.Add(places, 0.5))
-        case "round_prefer_floor":
-            rounded = op.Ceil(op.Sub(places, 0.5))
+        case "round_prefer_ceil" | "round_prefer_floor" as mode:
+            below, half = op.Floor(places), 0.5 + (_TIE_WIDTH if mode == "round_prefer_floor" else -_TIE_WIDTH)
+            rounded = op.Add(below, op.cast_like(op.Greater(op.Sub(places, below), half), places))
         case _:  # opset 10
             rounded = op.Where(op.Less(axis.scale, 1), op.Ceil(places), op.Floor(places))
     return _gather_inside(op, data, axis, rounded)

@@ -39,9 +39,9 @@ def test_the_oldest_opsets_go_up(nodes, source, target, expected):
     np.testing.assert_allclose(result(text, source, target, x=X), expected, rtol=1e-5, atol=1e-6)
 
 
-def test_a_negative_index_of_the_old_one_hot_stays_off():
+def test_a_negative_index_of_the_old_one_hot_counts_from_the_end_as_in_onnxruntime():
     text = "(int64[2] i) => (float[2,3] y) <int64 d = {3}, float[2] v = {0,1}> { y = OneHot (i, d, v) }"
-    assert result(text, 9, 13, i=[-1, 1]).tolist() == [[0, 0, 0], [0, 1, 0]]
+    assert result(text, 9, 13, i=[-1, 1]).tolist() == [[0, 0, 1], [0, 1, 0]]
 
 
 def test_the_old_gemm_lets_nan_through_a_beta_of_zero():

@@ -63,7 +63,7 @@ def gelu(node: NodeView, op: Ops) -> Replacement:
 @down(12, "Celu")
 def celu(node: NodeView, op: Ops) -> Replacement:
     x, alpha = node.input(), node["alpha"]
-    return op.Mul(op.Elu(op.Div(x, alpha)), alpha)
+    return op.Where(op.Greater(x, 0), x, op.Mul(op.Elu(op.Div(x, alpha)), alpha))  # x / alpha may overflow
 
 
 @down(14, "Relu")

@@ -2,20 +2,26 @@
 
 import functools
 import math
+from collections.abc import Callable
 
+import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.decompose.building import END, NodeView, Ops, Replacement
+from onnxmill.decompose.building import END, NodeView, Operand, Ops, Replacement
 from onnxmill.opsets.crossings import down, up
+from onnxmill.runtimes.evaluation import Array
 
 _MASK, _PAST_KEY, _PAST_VALUE, _VALID_KEYS = 3, 4, 5, 6
 _WINDOWS = ("left_window_size", "right_window_size")
 _FIRST_VERSION_WITH_SHORT_MASKS = 24
+_MASKED_BY_LOWEST = (DataType.FLOAT, DataType.FLOAT16)
+"""The types for which onnxruntime has a kernel, and does not follow the standard's definition."""
 
 
 @down(25, "Attention")
 def attention_without_windows(node: NodeView, op: Ops) -> Replacement:
+    _replace_lowest(node, op, lambda lowest: np.nextafter(lowest, np.zeros_like(lowest)))
     if not node.is_default(*_WINDOWS):
         return attention(node, op)
     node.drop(*_WINDOWS)
@@ -27,6 +33,20 @@ def attention_without_needless_head_counts(node: NodeView, op: Ops) -> None:
     """Inputs with an axis for heads may no longer state their number as well."""
     if "q_num_heads" in node.ir.attributes and op.rank(node.input()) == 4:
         node.drop("q_num_heads", "kv_num_heads")
+    _replace_lowest(node, op, lambda lowest: -math.inf)
+
+
+def _replace_lowest(node: NodeView, op: Ops, by: Callable[[Array], Operand]) -> None:
+    """Up to 24, onnxruntime masks with the lowest number as with minus infinity. From 25 it is a number like any other.
+
+    That shows in a row with no other entry, as where a causal model's input is padded on the left.
+    """
+    mask = node.optional(_MASK)
+    if mask is None or (dtype := op.tracker.dtype(mask)) not in _MASKED_BY_LOWEST:
+        return
+    lowest, known = np.array(dtype.min, dtype.numpy()), op.contents(mask)
+    if known is None or (known == lowest).any():
+        node.set_input(_MASK, op.Where(op.Equal(mask, lowest), by(lowest), mask))
 
 
 @up(24, "Attention")
@@ -88,7 +108,8 @@ def _weights(node: NodeView, op: Ops, query: ir.Value, key: ir.Value) -> list[ir
     weights = op.cast_like(op.Softmax(op.cast(biased, node["softmax_precision"] or op.dtype(query)), axis=-1), query)
     may_mask_a_row = node.optional(_MASK) or node.optional(_VALID_KEYS) or _window(node, "left") is not None
     if bias and may_mask_a_row:  # such a row attends to nothing. For onnxruntime, the lowest number masks too
-        weights = op.Where(op.LessOrEqual(op.ReduceMax(bias, [-1]), op.dtype(bias).min), 0, weights)
+        lowest = op.dtype(bias).min if op.dtype(bias) in _MASKED_BY_LOWEST else -math.inf
+        weights = op.Where(op.LessOrEqual(op.ReduceMax(bias, [-1]), lowest), 0, weights)
     return [scores, capped, biased, weights]
 
 
@@ -199,5 +220,5 @@ def tensor_scatter(node: NodeView, op: Ops) -> Replacement:
     if starts is not None:
         places = op.Add(places, op.unsqueeze(starts, range(1, rank)))
     if node["mode"] == "circular":
-        places = op.Mod(places, op.length(cache, axis))
+        places = op.Mod(places, op.Max(op.length(cache, axis), 1))
     return op.ScatterElements(cache, op.Expand(places, op.Shape(update)), update, axis=axis)

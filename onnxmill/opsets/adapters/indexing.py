@@ -144,6 +144,8 @@ def _scatter_rows(op: Ops, rows: ir.Value, places: ir.Value, updates: ir.Value) 
 def _reduce_by_sorting(node: NodeView, op: Ops) -> ir.Value:
     """Sort the data's rows in among the updates by where they go, and keep the last running total of each run."""
     rows, places, updates = _as_rows(node, op)
+    if op.static(places, 0) == 0 or op.static(rows, 0) == 0:
+        return node.input()
     own_places = op.positions(rows, 0)
     keys = op.cast(op.Concat(own_places, places, axis=0), DataType.DOUBLE)  # every TopK takes doubles
     ordered, order = op.node("TopK", [keys, op.dim(keys, 0)], {"largest": 0}, outputs=2)
@@ -156,12 +158,9 @@ def _reduce_by_sorting(node: NodeView, op: Ops) -> ir.Value:
 
 
 @up(11, "OneHot")
-def negative_index_stays_off(node: NodeView, op: Ops) -> None:
-    """It gave a row of off values. Now it would count from the end, so it is moved past the end."""
+def negative_index_counts_from_end(node: NodeView, op: Ops) -> None:
     if _may_be_negative(op, node.input()):
-        indices = op.cast(node.input(), DataType.INT64)
-        _set_indices(node, op, op.Where(op.Less(indices, 0), _depth(node, op), indices))
-        op.warn("a negative index still gives a row of off values, though onnxruntime counted it from the end")
+        op.warn("a negative index now counts from the end, as onnxruntime had it. On paper it gave a row of off values")
 
 
 @down(11, "OneHot")

@@ -16,6 +16,7 @@ _AS_BYTES = {
     DataType.UINT4: DataType.UINT8,
 }
 _SHORTS = (DataType.INT16, DataType.UINT16)
+_CAST_TARGETS = (DataType.INT8, DataType.UINT8, *_SHORTS)
 
 
 @down(25, "DequantizeLinear")
@@ -70,11 +71,17 @@ def dequantize(node: NodeView, op: Ops) -> Replacement:
 
 
 @down(23, "QuantizeLinear")
-def quantize_in_type_of_input(node: NodeView, op: Ops) -> None:
+def quantize_in_type_of_input(node: NodeView, op: Ops) -> Replacement:
     x, scale = node.input(0), node.input(1)
     precision = node["precision"] or op.dtype(scale)
+    if precision == DataType.FLOAT16 and op.dtype(node.output) in _CAST_TARGETS:
+        op.warn(
+            "it divides in float16, and onnxruntime's older kernel would not, so plain arithmetic now does its work"
+        )
+        return quantize(node, op, DataType.FLOAT16)
     node.set_inputs(op.cast(x, precision), op.cast(scale, precision), node.optional(2))
     node.drop("precision")
+    return None
 
 
 @down(21, "QuantizeLinear")
@@ -97,14 +104,19 @@ def quantize_with_float32_scale(node: NodeView, op: Ops) -> Replacement:
 
 
 @down(10, "QuantizeLinear")
-def quantize(node: NodeView, op: Ops) -> Replacement:
+def quantize(node: NodeView, op: Ops, precision: DataType = DataType.FLOAT) -> Replacement:
     scale, zero, dtype = node.input(1), node.optional(2), op.dtype(node.output)
     if not dtype.is_integer() or op.dtype(scale).is_integer():
         raise Refusal(f"older operators cannot quantize to {dtype_name(dtype)} by {dtype_name(op.dtype(scale))} scales")
-    steps = op.Round(op.cast(op.Div(op.cast_like(node.input(), scale), _spread(node, op, scale)), DataType.FLOAT))
+
+    def rounded(value: ir.Value) -> ir.Value:
+        return op.cast(op.cast(value, precision), DataType.FLOAT)
+
+    steps = op.Round(rounded(op.Div(rounded(node.input()), _spread(node, op, rounded(scale)))))
     if zero is not None:
         steps = op.Add(steps, _spread(node, op, op.cast_like(zero, steps)))
-    return op.cast(op.Clip(steps, dtype.min, dtype.max), dtype)
+    inside = op.Where(op.Greater(steps, dtype.min), op.Min(steps, dtype.max), dtype.min)  # NaN becomes the lowest too
+    return op.cast(inside, dtype)
 
 
 def _is_per_tensor(node: NodeView, op: Ops) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from onnx_ir import DataType
 
 from onnxmill.decompose.bodies import expand
-from onnxmill.decompose.building import NodeView, Ops, Replacement
+from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
 from onnxmill.decompose.moves import attribute_to_input, count_axes_from_front, integers_to_attribute, reverse
 from onnxmill.opsets.crossings import down, up
 
@@ -91,7 +91,9 @@ def k_as_input(node: NodeView, op: Ops) -> None:
 
 @down(10, "TopK")
 def k_as_attribute(node: NodeView, op: Ops) -> None:
-    node.set(k=op.numbers(node.input(1), "k")[0])
+    if not (k := op.numbers(node.input(1), "k")[0]):
+        raise Refusal("its k is 0, which the older operator does not take")
+    node.set(k=k)
     node.set_input(1, None)
 
 

@@ -113,7 +113,8 @@ def resize_over_all_axes(node: NodeView, op: Ops) -> Replacement:
 def resize_without_symmetric_mapping(node: NodeView, op: Ops) -> Replacement:
     if node[_MAPPING] != "half_pixel_symmetric":
         return None
-    if scales_and_sizes(node, op)[1] is None or not node.is_default("keep_aspect_ratio_policy"):
+    is_stretched = scales_and_sizes(node, op)[1] is not None and node.is_default("keep_aspect_ratio_policy")
+    if not is_stretched or node["mode"] == "nearest":  # there, the two mappings' roundings would pick other pixels
         return resample(node, op)
     node.drop(_MAPPING)  # it only makes up for a size that was rounded
     return None

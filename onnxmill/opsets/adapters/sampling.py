@@ -38,7 +38,8 @@ def grid_sample_with_new_names(node: NodeView, op: Ops) -> None:
 
 @down(20, "GridSample")
 def grid_sample_of_images(node: NodeView, op: Ops) -> Replacement:
-    if _spatial_rank(node, op) != 2:
+    is_double = op.tracker.dtype(node.input()) is DataType.DOUBLE  # onnxruntime's older kernel does not take it
+    if _spatial_rank(node, op) != 2 or is_double:
         return grid_sample(node, op)
     if "mode" in node.ir.attributes and node["mode"] in ("linear", "cubic"):
         node.set(mode="bi" + node["mode"])
@@ -136,7 +137,8 @@ def affine_grid(node: NodeView, op: Ops) -> Replacement:
 @down(19, "DeformConv")
 def deform_conv(node: NodeView, op: Ops) -> Replacement:
     """Sample the input under each kernel element, then mix those as channels by a convolution of size one."""
-    data, weights, offsets, mask = node.input(0), node.input(1), at_least_float32(op, node.input(2)), node.optional(4)
+    data, weights, offsets = (at_least_float32(op, node.input(index)) for index in range(3))
+    bias, mask = (value and at_least_float32(op, value) for value in (node.optional(3), node.optional(4)))
     rank, groups = op.rank(weights) - 2, node["offset_group"]
     kernel = [op.size(weights, axis + 2) for axis in range(rank)]
     batch, output_sizes, elements = op.dim(data, 0), op.dims(offsets, 2), math.prod(kernel)
@@ -152,7 +154,13 @@ def deform_conv(node: NodeView, op: Ops) -> Replacement:
         columns = op.Mul(columns, op.reshape(mask, op.Shape(places[0])))
     columns = op.reshape(columns, batch, op.Mul(op.dim(data, 1), elements), output_sizes)
     pointwise = op.Reshape(weights, [0, -1, *[1] * rank])
-    return op.Conv(columns, pointwise, node.optional(3), group=node["group"])
+    if op.dtype(data) is not DataType.DOUBLE:
+        return op.cast_like(op.Conv(columns, pointwise, bias, group=node["group"]), node.input())
+    filters, depth = op.dim(weights, 0), op.dim(pointwise, 1)  # onnxruntime convolves no doubles
+    by_group = op.reshape(pointwise, node["group"], op.Div(filters, node["group"]), depth)
+    mixed = op.MatMul(by_group, op.reshape(columns, batch, node["group"], depth, outputs))
+    result = op.reshape(mixed, batch, filters, output_sizes)
+    return op.Add(result, op.unsqueeze(bias, range(1, rank + 1))) if bias else result
 
 
 def _regular_places(node: NodeView, op: Ops, axis: int, kernel: list[int]) -> ir.Value:

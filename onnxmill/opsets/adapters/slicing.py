@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.building import END, NodeView, Ops, Refusal, Replacement
 from onnxmill.decompose.moves import attribute_to_input, attribute_value, integers_to_attribute, select, wrap_indices
 from onnxmill.opsets.crossings import down, up
 
@@ -35,6 +35,8 @@ def slice_bounds_as_attributes(node: NodeView, op: Ops) -> Replacement:
 
 def _sliced_positions(op: Ops, size: ir.Value, start: ir.Value, end: ir.Value, step: int) -> ir.Value:
     last = size if step > 0 else op.Sub(size, 1)
+    if step < 0:  # onnxruntime takes the largest integer for "to the very end", backwards too
+        end = op.Where(op.Or(op.Equal(end, END), op.Equal(end, np.iinfo(np.int32).max)), -END, end)
     start = op.Min(op.Max(wrap_indices(op, start, size), 0), last)
     return op.Range(start, op.Min(op.Max(wrap_indices(op, end, size), 0 if step > 0 else -1), last), step)
 

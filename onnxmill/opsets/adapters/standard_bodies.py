@@ -1,5 +1,7 @@
 """Operators that are rebuilt from the standard's own definition of them."""
 
+from onnx_ir import DataType
+
 from onnxmill.decompose.bodies import expand
 from onnxmill.decompose.building import NodeView, Ops, Replacement
 from onnxmill.opsets.crossings import down, up
@@ -9,7 +11,6 @@ _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 
 @down(10, "ThresholdedRelu")
 @down(11, "DynamicQuantizeLinear")
-@down(12, "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
 @down(14, "HardSwish")
 @down(15, "Bernoulli")
 @down(17, "BlackmanWindow", "HammingWindow", "HannWindow")
@@ -20,6 +21,17 @@ _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 @down(29, "GeGLU", "GroupedMatMul", "LogCumSumExp", "Pack", "Unpack")
 def standard_definition(node: NodeView, op: Ops) -> Replacement:
     return expand(node, op)
+
+
+@down(12, "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
+def loss(node: NodeView, op: Ops) -> Replacement:
+    """In float16, the sum behind a mean would overflow."""
+    if op.tracker.dtype(node.input()) is not DataType.FLOAT16:
+        return expand(node, op)
+    weights = node.optional(2)
+    inputs = [op.cast(node.input(0), DataType.FLOAT), node.input(1), weights and op.cast(weights, DataType.FLOAT)]
+    results = op.node(node.op_type, inputs, node.ir.attributes, outputs=len(node.ir.outputs), opset=12)
+    return [op.cast(result, DataType.FLOAT16) for result in results]
 
 
 @down(17, "SequenceMap")

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir import DataType
 
-from onnxmill.decompose.building import END, NodeView, Ops, Refusal, Replacement
+from onnxmill.decompose.building import END, NodeView, Operand, Ops, Refusal, Replacement
+from onnxmill.decompose.moves import at_least_float32
 from onnxmill.opsets.crossings import down, up
 
 
@@ -107,7 +107,20 @@ def average_without_dilation(node: NodeView, op: Ops) -> Replacement:
     if max(node["dilations"] or [1]) > 1 or _may_crop(node, op):
         return _pool_by_slices(node, op)
     node.drop("dilations")
+    if node["count_include_pad"] and not _pads_to_same(node) and _is_unpadded_and_may_be_short(node, op):
+        node.drop("count_include_pad")  # with it, onnxruntime's older kernel would count the overhang
     return None
+
+
+def _is_unpadded_and_may_be_short(node: NodeView, op: Ops) -> bool:
+    windows = _windows(node)
+    return not any(_pads(windows)) and any(_may_be_short(node, op, *each) for each in enumerate(windows, 2))
+
+
+def _may_be_short(node: NodeView, op: Ops, axis: int, window: _Window) -> bool:
+    """Say whether the padded input may be shorter than the window, by so little that it still gives an element."""
+    least, shape = window.span - window.before - window.after, op.facts.shape(node.input())
+    return window.stride > 1 and least > 1 and not (shape and op.facts.at_most(least, shape[axis]))
 
 
 def _may_crop(node: NodeView, op: Ops) -> bool:
@@ -158,7 +171,7 @@ def _pads_for_slices(node: NodeView, op: Ops) -> tuple[list[_Window], list[int |
 
 
 def _padding_of_axis(node: NodeView, op: Ops, window: _Window, axis: int) -> tuple[int | ir.Value, int | ir.Value]:
-    size, shape = op.dim(node.input(), axis), op.facts.shape(node.input())
+    size = op.dim(node.input(), axis)
     if _pads_to_same(node):
         if window.dilation > 1:
             raise Refusal("it has both dilations and SAME padding, where onnxruntime and the standard differ in size")
@@ -168,31 +181,41 @@ def _padding_of_axis(node: NodeView, op: Ops, window: _Window, axis: int) -> tup
         return before, op.Sub(total, before)
     if _rounds_up(node):
         return window.before, window.after_for_ceil_mode
-    least = window.span - window.before - window.after
-    if window.stride == 1 or least <= 1 or (shape and op.facts.at_most(least, shape[axis])):
+    if not _may_be_short(node, op, axis, window):
         return window.before, window.after
-    shortfall = op.Max(op.Sub(least, size), 0)  # the count is rounded towards zero, so a lone window may overhang
+    shortfall = op.Max(op.Sub(window.span - window.before - window.after, size), 0)
     return window.before, op.Add(op.Where(op.Less(shortfall, window.stride), shortfall, 0), window.after)
 
 
 def _pool_by_slices(node: NodeView, op: Ops) -> ir.Value:
     if node.uses_output(1):
         raise Refusal("its indices are used, and cannot be rebuilt")
-    data, (windows, pads) = node.input(), _pads_for_slices(node, op)
+    data, (windows, pads) = at_least_float32(op, node.input()), _pads_for_slices(node, op)
     if node.op_type == "MaxPool":
-        floats = op.cast(data, DataType.FLOAT) if op.dtype(data).is_integer() else data
-        return op.cast_like(_combine_taps(op, "Max", _padded(op, floats, pads, -math.inf), windows), data)
-    if node.op_type == "LpPool":
+        pooled = _combine_taps(op, "Max", _padded(op, data, pads, op.dtype(node.input()).min), windows)
+    elif node.op_type == "LpPool":
         power = op.constant(node["p"], op.dtype(data))
         total = _combine_taps(op, "Sum", _padded(op, op.Pow(op.Abs(data), power), pads, 0), windows)
-        return op.Pow(total, op.Reciprocal(power))
-    total = _combine_taps(op, "Sum", _padded(op, data, pads, 0), windows)
-    if not node["count_include_pad"]:
-        ones = op.Expand(op.constant(1, op.dtype(data)), op.vector(1, 1, op.dims(data, 2)))
-        return op.Div(total, _combine_taps(op, "Sum", _padded(op, ones, pads, 0), windows))
-    if _may_overhang(node, op):
-        raise Refusal("its last window overhangs, and onnxruntime and the standard's tests divide that by other counts")
-    return op.Div(total, math.prod(window.size for window in windows))
+        pooled = op.Pow(total, op.Reciprocal(power))
+    else:
+        total = _combine_taps(op, "Sum", _padded(op, data, pads, 0), windows)
+        pooled = op.Div(total, _counted(node, op, op.constant(1, op.dtype(data)), windows, pads))
+    return op.cast_like(pooled, node.input())
+
+
+def _counted(node: NodeView, op: Ops, one: ir.Value, windows: list[_Window], pads: Sequence[int | ir.Value]) -> Operand:
+    """Return how many elements each window's mean is over."""
+    sizes, rank = op.dims(node.input(), 2), len(windows)
+    if node["count_include_pad"]:
+        if _may_overhang(node, op):
+            raise Refusal("its last window overhangs, and onnxruntime and the standard's tests divide that differently")
+        if _pads_to_same(node) or all(isinstance(pad, int) for pad in pads):
+            return math.prod(window.size for window in windows)
+        sizes = op.Add(sizes, [window.before + window.after for window in windows])
+        overhangs = (op.Sub(op.vector(pad), window.after) for pad, window in zip(pads[rank:], windows, strict=True))
+        pads = [*[0] * rank, *overhangs]
+    ones = op.Expand(one, op.vector(1, 1, sizes))
+    return op.Max(_combine_taps(op, "Sum", _padded(op, ones, pads, 0), windows), 1)
 
 
 def _combine_taps(op: Ops, combine: str, padded: ir.Value, windows: list[_Window]) -> ir.Value:
@@ -232,6 +255,8 @@ def conv_transpose_with_explicit_pads(node: NodeView, op: Ops) -> None:
 @down(18, "Col2Im")
 def columns_by_scattering(node: NodeView, op: Ops) -> Replacement:
     columns, image = node.input(0), node.input(1)
+    if op.dtype(columns).is_floating_point():  # onnxruntime's ScatterND adds no 16-bit floats
+        columns = at_least_float32(op, columns)
     kernel = op.numbers(node.input(2), "block_shape")
     windows, rank = _windows(node, kernel), len(kernel)
     sizes = op.Add(image, [window.before + window.after for window in windows])
@@ -247,4 +272,4 @@ def columns_by_scattering(node: NodeView, op: Ops) -> Replacement:
     blank = op.Expand(op.constant(0, op.dtype(columns)), op.vector(op.ReduceProd(sizes), planes))
     summed = op.reshape(op.Transpose(op.ScatterND(blank, offsets, updates, reduction="add")), batch, channels, sizes)
     firsts = [window.before for window in windows]
-    return op.Slice(summed, firsts, op.Add(image, firsts), list(range(2, rank + 2)))
+    return op.cast_like(op.Slice(summed, firsts, op.Add(image, firsts), list(range(2, rank + 2))), node.input())

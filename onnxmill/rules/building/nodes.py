@@ -1,6 +1,8 @@
 """Makes the nodes of a replacement, and refuses those that are invalid at the model's opset."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +30,6 @@ from onnxmill.rules.evaluating.values import (
 _OTHER_OPSET = "Put a `convert_opset` step first, or limit the rule with `opsets`."
 _SPLIT = Operator("", "Split")
 _STEPS_PER_OUTPUT = 10
-_COMPARED_BY_VALUE = (ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOAT, ir.AttributeType.STRING)
 
 _Kind = ir.AttributeType
 _LIST_OF = {_Kind.INT: _Kind.INTS, _Kind.FLOAT: _Kind.FLOATS, _Kind.STRING: _Kind.STRINGS}
@@ -41,10 +42,11 @@ class NodeMaker:
         self.operands = Operands(context, builder)
         self._context = context
         self._builder = builder
-        self._with_many_outputs: dict[Hashable, ir.Node] = {}
+        self._calls: defaultdict[Hashable, list[ir.Node]] = defaultdict(list)
+        self._asked_for: set[ir.Value] = set()
 
     def __call__(
-        self, operator: Operator, inputs: Sequence[Any], keywords: Mapping[str, Any], least_outputs: int
+        self, operator: Operator, inputs: Sequence[Any], keywords: Mapping[str, Any], wanted: range
     ) -> Sequence[ir.Value]:
         """Add a node, and return its outputs."""
         self._context.budget.spend_node()
@@ -52,30 +54,49 @@ class NodeMaker:
         if (schema := self._schema(operator)) is None:
             tensors = [None if operand is None else self.operands.tensor(operand) for operand in inputs]
             attributes = [self._attribute(operator, name, value, None) for name, value in keywords.items()]
-            return self._add(operator, tensors, attributes, max(least_outputs, 1)).outputs
-        outputs = max(least_outputs, schema.output_counts.start)
+            return self._add(operator, tensors, attributes, wanted.stop).outputs
+        outputs = max(wanted.stop, schema.output_counts.start)
         if operator == _SPLIT:
             outputs = self._count_parts(inputs[1] if len(inputs) > 1 else keywords.get("split"), keywords)
             if "num_outputs" not in schema.attributes:
                 keywords = {name: value for name, value in keywords.items() if name != "num_outputs"}
-        if outputs < least_outputs or outputs not in schema.output_counts:
-            raise InvalidPipeline(f"this {operator} has no output {max(least_outputs - 1, 0)}.")
+        elif len(wanted) > 1:  # a slice may end past the last output
+            outputs = min(outputs, schema.output_counts[-1])
+        if outputs <= wanted.start or outputs not in schema.output_counts:
+            raise InvalidPipeline(f"this {operator} has no output {wanted.start}.")
         tensors = self.operands.fitted(schema, _placed(schema, inputs, keywords))
-        return self._add(operator, tensors, self._attributes(schema, keywords), outputs).outputs
+        attributes = self._attributes(schema, keywords)
+        if schema.output_counts[-1] == 1:
+            return self._builder.node(operator.name, tensors, _by_name(attributes), domain=operator.domain).outputs
+        node = self._add(operator, tensors, attributes, outputs)
+        self._asked_for.update(node.outputs[wanted.start : wanted.stop])
+        return node.outputs
+
+    def leave_out_optional_outputs(self, kept: Collection[ir.Value]) -> None:
+        """Blank those that only stand before one that was asked for, such as the caches of `Attention(...)[3]`."""
+        for node in itertools.chain.from_iterable(self._calls.values()):
+            formals = schema.outputs if (schema := self._context.schema_of(node)) else ()
+            for formal, value in zip(formals, node.outputs[:-1], strict=False):
+                if not (formal.required or value in self._asked_for or value in kept or value.uses()):
+                    value.name = ""
 
     def _add(
         self, operator: Operator, inputs: Sequence[ir.Value | None], attributes: Sequence[ir.Attr], outputs: int
     ) -> ir.Node:
-        by_name = {attribute.name: attribute for attribute in attributes}
-        if outputs == 1:
-            return self._builder.node(operator.name, inputs, by_name, domain=operator.domain)
-        # `Mul(Split(x)[0], Split(x)[1])` means one Split.
-        self._context.budget.spend_steps(outputs * _STEPS_PER_OUTPUT)
-        key = (operator, tuple(inputs), outputs, *map(_identity, attributes))
-        if key not in self._with_many_outputs:
-            node = self._builder.node(operator.name, inputs, by_name, domain=operator.domain, outputs=outputs)
-            self._with_many_outputs[key] = node
-        return self._with_many_outputs[key]
+        """`Mul(Split(x)[0], Split(x)[1])` means one Split. Calls with one output stay apart: they may be random."""
+        self._context.budget.spend_steps((outputs - 1) * _STEPS_PER_OUTPUT)
+        alike = self._calls[operator, tuple(inputs), frozenset(map(_identity, attributes))]
+        if not alike or outputs == len(alike[0].outputs) == 1:
+            by_name = _by_name(attributes)
+            alike.append(self._builder.node(operator.name, inputs, by_name, domain=operator.domain, outputs=outputs))
+            return alike[-1]
+        node, editor = alike[0], self._builder.editor
+        if (had := len(node.outputs)) < outputs:
+            node.resize_outputs(outputs)
+            for index in range(had, outputs):
+                node.outputs[index].name = editor.value_names.fresh(f"{node.name}_output_{index}")
+            editor.on_new_node(node)
+        return node
 
     def _schema(self, operator: Operator) -> Schema | None:
         schema = self._context.schema(operator)
@@ -136,12 +157,17 @@ def _plain_value(value: Any) -> Any:
     return list(value.value) if isinstance(value.value, tuple) else value.value
 
 
+def _by_name(attributes: Sequence[ir.Attr]) -> dict[str, ir.Attr]:
+    return {attribute.name: attribute for attribute in attributes}
+
+
 def _identity(attribute: ir.Attr) -> Hashable:
-    return (
-        (attribute.name, attribute.ref_attr_name, attribute.value)
-        if attribute.type in _COMPARED_BY_VALUE
-        else attribute
-    )
+    value = attribute.value
+    if attribute.type in _ELEMENT_OF and not attribute.is_ref():
+        value = tuple(value)
+    elif attribute.type not in _LIST_OF:  # a tensor that is passed on is the same object each time
+        value = id(value)
+    return attribute.name, attribute.ref_attr_name, value
 
 
 def _make_attribute(name: str, value: Any, kind: ir.AttributeType | None, context: Context) -> ir.Attr | None:

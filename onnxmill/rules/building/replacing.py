@@ -61,7 +61,9 @@ def _build(
     elif len(result) != len(outputs):
         raise Undecided(f"the node has {len(outputs)} outputs, and the replacement {len(result)}")
     pairs = zip(outputs, result, strict=True)
-    return {old: maker.operands.tensor(new, context.known_dtype(old)) for old, new in pairs if is_used(old)}
+    replacements = {old: maker.operands.tensor(new, context.known_dtype(old)) for old, new in pairs if is_used(old)}
+    maker.leave_out_optional_outputs(kept=set(replacements.values()))
+    return replacements
 
 
 def _is_annotated(node: ir.Node) -> bool:

@@ -17,10 +17,11 @@ from onnxmill.rules.syntax import dotted_name
 Scope = Mapping[str, Any]
 
 _TOP_LEVEL: Scope = {}
+_FIRST = range(1)
 
 
-NodeMaker = Callable[[Operator, Sequence[Any], Mapping[str, Any], int], Sequence[Any]]
-"""Takes an operator, its inputs and keywords, and the fewest outputs needed. Adds the node, and returns its outputs."""
+NodeMaker = Callable[[Operator, Sequence[Any], Mapping[str, Any], range], Sequence[Any]]
+"""Takes an operator, its inputs, keywords and the outputs asked for. Adds the node, and returns all its outputs."""
 
 
 class Interpreter:
@@ -87,15 +88,15 @@ class Interpreter:
         items = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                items += as_list(self._whole(node.value, scope, 1), self._context.budget)
+                items += as_list(self._whole(node.value, scope, _FIRST), self._context.budget)
             else:
                 items.append(self.evaluate(node, scope))
         return items
 
-    def _whole(self, node: ast.expr, scope: Scope, least_outputs: int) -> Any:
+    def _whole(self, node: ast.expr, scope: Scope, wanted: range) -> Any:
         """Evaluate what is starred or indexed. There, an operator's call stands for all its outputs."""
         if isinstance(node, ast.Call) and not _is_function(node):
-            return list(self._node(node, scope, least_outputs))
+            return list(self._node(node, scope, wanted))
         return self.evaluate(node, scope)
 
     def _subscript(self, owner: ast.expr, index: ast.expr, scope: Scope) -> Any:
@@ -105,7 +106,7 @@ class Interpreter:
             place = slice(*(bound and as_integer(self.evaluate(bound, scope)) for bound in bounds))
         else:
             place = as_integer(self.evaluate(index, scope))
-        items = self._whole(owner, scope, place + 1 if isinstance(place, int) else 1)
+        items = self._whole(owner, scope, _outputs_named_by(place))
         if not isinstance(items, list | np.ndarray):
             raise Undecided(f"{show(items)} is not a list")
         try:
@@ -145,7 +146,7 @@ class Interpreter:
 
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         if not _is_function(node):
-            return self._node(node, scope, 1)[0]
+            return self._node(node, scope, _FIRST)[0]
         name = dotted_name(node.func) or ""
         arguments: list[Any]
         if name in QUANTIFIERS:
@@ -170,13 +171,13 @@ class Interpreter:
         terms = [items] if isinstance(items, bool) else as_list(items, self._context.budget)
         return (partial(_itself, term) for term in terms)
 
-    def _node(self, node: ast.Call, scope: Scope, least_outputs: int) -> Sequence[Any]:
+    def _node(self, node: ast.Call, scope: Scope, wanted: range) -> Sequence[Any]:
         name = dotted_name(node.func) or ""
         bound = self._known.get(name, name)
         if self._make_node is None or bound is None:
             raise Undecided(f"no operator stands for {name!r} here")
         operator = bound if isinstance(bound, Operator) else Operator.named(name)
-        return self._make_node(operator, self._items(node.args, scope), self._keywords(node, scope), least_outputs)
+        return self._make_node(operator, self._items(node.args, scope), self._keywords(node, scope), wanted)
 
     def _keywords(self, node: ast.Call, scope: Scope) -> dict[str, Any]:
         """Return an operator's keywords, but for those that are None. One that is named overrides `**attrs`."""
@@ -193,6 +194,12 @@ class Interpreter:
             elif value is not None:
                 raise Undecided(f"{show(value)} is not a set of attributes")
         return {name: value for name, value in (rest | named).items() if value is not None}
+
+
+def _outputs_named_by(place: int | slice) -> range:
+    """What counts from the end names none, and leaves a node with the outputs that it must have."""
+    start, stop = (place, place + 1) if isinstance(place, int) else (place.start or 0, place.stop or 0)
+    return range(start, stop) if 0 <= start < stop else _FIRST
 
 
 def _conjuncts(condition: ast.expr) -> list[ast.expr]:

@@ -15,7 +15,7 @@ _FIRST_OPSET_WITH_NUMPY_BROADCASTING = 7
 @rule(
     "Acos Acosh Asin Asinh Atan Atanh Bernoulli BitwiseNot Celu Cos Cosh CumProd CumSum DequantizeLinear Elu Erf Exp "
     "EyeLike Gelu GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization IsInf IsNaN LRN LeakyRelu Log "
-    "LogSoftmax LpNormalization Mish PRelu QuantizeLinear RandomNormalLike RandomUniformLike "
+    "LogSoftmax LpNormalization Mish QuantizeLinear RandomNormalLike RandomUniformLike "
     "Reciprocal RegexFullMatch Relu ReverseSequence RotaryEmbedding Round Scatter ScatterElements ScatterND Selu "
     "Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt Swish Tan Tanh TensorScatter Trilu"
 )
@@ -27,6 +27,12 @@ def keep_shape(ctx: InferenceContext) -> AbstractValue:
 @rule("Affine ImageScaler MeanVarianceNormalization ParametricSoftplus Scale ScaledTanh ThresholdedRelu")
 def keep_shape_and_type(ctx: InferenceContext) -> AbstractValue:
     return tensor(ctx.input(0).shape, ctx.dtype(0))
+
+
+@rule("PRelu")
+def parametric_relu(ctx: InferenceContext) -> AbstractValue:
+    """The standard stretches only the slope, and onnxruntime the input too."""
+    return tensor(_broadcast_shape(ctx) if ctx.has_shape(1) else ctx.shape(0))
 
 
 @rule("Identity")

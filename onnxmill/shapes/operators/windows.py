@@ -75,7 +75,9 @@ def conv_transpose(ctx: InferenceContext) -> AbstractValue:
         full = stride * (size - 1) + extra + extent
         if not _pads_to_same(ctx):
             shape.append(full - before - after)
-        else:  # runtimes and onnx differ unless padding can trim the output to exactly this
+        elif ctx.known.at_most(extra + extent, stride):  # padding only trims, so the output stays this short
+            shape.append(full)
+        else:  # onnx adds output_padding to this, and onnxruntime does not
             shape.append(size * stride if not extra and ctx.known.at_most(stride, extent) else None)
     return tensor(shape)
 
@@ -91,7 +93,8 @@ def _pooled_size(
     if _pads_to_same(ctx):
         # onnxruntime pads as if there were no dilation. For a static size, onnx's checker insists on this.
         dilated = any(dilation != 1 for dilation in ctx.attribute("dilations", ()))
-        return None if dilated and not isinstance(size, int) else (size + stride - 1) // stride
+        is_disputed = dilated and (ctx.engine.cautious or not isinstance(size, int))
+        return None if is_disputed else (size + stride - 1) // stride
     room = size + before + after - extent
     if not ctx.attribute("ceil_mode", 0):
         return _windows_rounded_towards_zero(ctx.known, size, before + after - extent, stride)
