@@ -3,6 +3,7 @@
 import onnx_ir as ir
 
 from onnxmill.core.errors import InvalidPipeline
+from onnxmill.graph.foreign import foreign_schema
 from onnxmill.graph.schemas import NEWEST_OPSET, find_schema, versions
 from onnxmill.graph.walk import all_nodes, default_opset, describe_node, graph_owners
 
@@ -43,10 +44,10 @@ def _first_misfit(model: ir.Model, opset: int) -> str | None:
 
 
 def _fault(node: ir.Node, opset: int) -> str | None:
-    schema = find_schema("", node.op_type, opset)
+    schema = find_schema("", node.op_type, opset) or foreign_schema(node.op_type, opset)
     if schema is None or schema.deprecated:
-        # Before ONNX had these, onnxruntime did, and its optimizer wrote them into the default domain.
-        return None if node.op_type in ("LayerNormalization", "GroupNormalization") else "does not exist"
+        # Before ONNX had it, onnxruntime did, and its optimizer wrote it into the default domain.
+        return None if node.op_type == "GroupNormalization" else "does not exist"
     if stray := next((name for name in node.attributes if name not in schema.attributes and name[:2] != "__"), None):
         return f"has no attribute {stray!r}"
     if lacking := next((name for name in schema.required if name not in node.attributes), None):

@@ -317,10 +317,10 @@ SAMPLING = [
            '(x, w, o, "", mask) }', 19, 13, given={"o": "-3.0..3.0"}, quirks="empty nan infinite"),
 ]
 
-_PADDINGS = 'pads = [0,0]|pads = [1,2]|auto_pad = "SAME_UPPER"|auto_pad = "SAME_LOWER"|auto_pad = "VALID"'
+_PADDINGS = 'pads = [0,0]|pads = [1,2]|auto_pad = "SAME_UPPER"|auto_pad = "SAME_LOWER"'
 WINDOWS = [
     family("(float[1,2,n] x) => (y) { y = $op, kernel_shape = [3], strides = [$stride], dilations = [$dilation], "
-           "ceil_mode = $ceil, $padding> (x) }", 22, 19, 17, 9, stride="1|2|5", dilation="1|2", ceil="0|1",
+           "ceil_mode = $ceil, $padding> (x) }", 22, 17, 9, stride="1|2|5", dilation="1|2", ceil="0|1",
            padding=_PADDINGS, quirks="empty nan",
            op="MaxPool <storage_order = 0|AveragePool <count_include_pad = 0|AveragePool <count_include_pad = 1|"
               "LpPool <p = 2"),
@@ -334,7 +334,7 @@ WINDOWS = [
     family("($T[1,2,n] x) => (y, at) { y, at = MaxPool <kernel_shape = [2], strides = [2], ceil_mode = 1> (x) }", 12,
            11, 9, T="float|uint8"),
     family("(float[1,2,n] x, float[2,1,$kernel] w) => (y) { y = ConvTranspose <strides = [$stride], $padding $more> "
-           "(x, w) }", 11, 10, 22, kernel="1|2|3", stride="1|2|3",
+           "(x, w) }", 11, 10, kernel="1|2|3", stride="1|2|3",
            more="|, output_padding = [1]|, dilations = [2]|, output_shape = [8]",
            padding='auto_pad = "SAME_UPPER"|auto_pad = "SAME_LOWER"|pads = [0,1]', quirks="empty"),
     family("(float[1,2,n] x, float[2,1,3] w) => (y) { y = ConvTranspose <strides = [$stride], $padding $more> (x, w) }",

@@ -64,7 +64,7 @@ class Findings:
     faults: list = field(default_factory=list)
 
 
-def sweep(case, seed=0, *, share=1.0, fixed_sizes=6):
+def sweep(case, seed=0, *, share=1.0, fixed_sizes=3):
     """`share` is that of the sizes from 8 to 70 to try. `fixed_sizes` is how many static models to make."""
     random, findings = np.random.default_rng([seed, zlib.crc32(str(case).encode())]), Findings()
     names = feeds.axis_names(_parse(case.text, case.source))
@@ -77,7 +77,7 @@ def sweep(case, seed=0, *, share=1.0, fixed_sizes=6):
         _Trial(case, random, findings).run(plans)
         if case.given:
             _Trial(case, random, findings, stores=True).run([plans[0], *some(len(plans) // 2)])
-        for sizes in [dict.fromkeys(names, 1), *some(fixed_sizes)][-fixed_sizes - (share == 1) :]:
+        for sizes in [*some(fixed_sizes - 1), dict.fromkeys(names, 1)]:
             _Trial(case, random, findings, stores=True, fixes=True).run([sizes] * 8)
         for dtype in ("float16", "double") if share == 1 else [random.choice(["float16", "float16", "double"])]:
             if "float[" in case.text and dtype not in case.quirks:

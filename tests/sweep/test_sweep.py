@@ -61,7 +61,7 @@ def test_no_rule_is_left_out(pack):
     ("match", "replace", "sign"),
     [
         ("Clip(x, min=0, max=6)", "Relu(x)", "ordinary"),
-        ("Clip(x, min=0, max=6)", "Clip(Slice(x, [0], [7]), 0, 6)", "ordinary"),
+        ("Clip(x, min=0, max=6)", "Where(Greater(Size(x), 64), x, Clip(x, 0, 6))", "ordinary"),
         ("Clip(x, min=0, max=6)", "Clip(Where(IsNaN(x), 0, x), 0, 6)", "nan"),
     ],
 )

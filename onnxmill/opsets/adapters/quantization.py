@@ -78,7 +78,7 @@ def quantize_in_type_of_input(node: NodeView, op: Ops) -> Replacement:
         op.warn(
             "it divides in float16, and onnxruntime's older kernel would not, so plain arithmetic now does its work"
         )
-        return quantize(node, op, DataType.FLOAT16)
+        return _quantized(node, op, DataType.FLOAT16)
     node.set_inputs(op.cast(x, precision), op.cast(scale, precision), node.optional(2))
     node.drop("precision")
     return None
@@ -104,7 +104,11 @@ def quantize_with_float32_scale(node: NodeView, op: Ops) -> Replacement:
 
 
 @down(10, "QuantizeLinear")
-def quantize(node: NodeView, op: Ops, precision: DataType = DataType.FLOAT) -> Replacement:
+def quantize(node: NodeView, op: Ops) -> Replacement:
+    return _quantized(node, op, DataType.FLOAT)
+
+
+def _quantized(node: NodeView, op: Ops, precision: DataType) -> ir.Value:
     scale, zero, dtype = node.input(1), node.optional(2), op.dtype(node.output)
     if not dtype.is_integer() or op.dtype(scale).is_integer():
         raise Refusal(f"older operators cannot quantize to {dtype_name(dtype)} by {dtype_name(op.dtype(scale))} scales")

@@ -192,7 +192,7 @@ def _pool_by_slices(node: NodeView, op: Ops) -> ir.Value:
         raise Refusal("its indices are used, and cannot be rebuilt")
     data, (windows, pads) = at_least_float32(op, node.input()), _pads_for_slices(node, op)
     if node.op_type == "MaxPool":
-        pooled = _combine_taps(op, "Max", _padded(op, data, pads, op.dtype(node.input()).min), windows)
+        pooled = _combine_taps(op, "Max", _padded(op, data, pads, float(op.dtype(node.input()).min)), windows)
     elif node.op_type == "LpPool":
         power = op.constant(node["p"], op.dtype(data))
         total = _combine_taps(op, "Sum", _padded(op, op.Pow(op.Abs(data), power), pads, 0), windows)

@@ -14,6 +14,10 @@ _ENDLESS = (2**31 - 1, 2**63 - 1)
 
 @rule("Slice")
 def slice_(ctx: InferenceContext) -> AbstractValue:
+    return _sliced(ctx)
+
+
+def _sliced(ctx: InferenceContext) -> AbstractValue:
     shape: list[Size] = list(ctx.shape(0))
     try:
         starts, ends = ctx.values(1, "starts"), ctx.values(2, "ends")
@@ -35,7 +39,7 @@ def slice_(ctx: InferenceContext) -> AbstractValue:
 
 @rule("DynamicSlice")  # experimental, like Crop, so no schema gives the type
 def dynamic_slice(ctx: InferenceContext) -> AbstractValue:
-    return tensor(slice_(ctx).shape if ctx.has_shape(0) else None, ctx.dtype(0))
+    return tensor(_sliced(ctx).shape if ctx.has_shape(0) else None, ctx.dtype(0))
 
 
 @rule("Crop")
