@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from onnxmill.core.schemas.lineage import Lineage
     from onnxmill.files.loading import load
     from onnxmill.files.saving import save
+    from onnxmill.inspection.comparing import compare
     from onnxmill.pipeline.document import Pipeline
     from onnxmill.pipeline.runner import run
     from onnxmill.shapes.plugins import shape_rule
+    from onnxmill.steps.cast import cast
     from onnxmill.steps.contract import Resource, Step, StepContext
     from onnxmill.steps.convert_opset import convert_opset
     from onnxmill.steps.edit_inputs import edit_inputs
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from onnxmill.steps.free_axes import free_axes
     from onnxmill.steps.infer_shapes import infer_shapes
     from onnxmill.steps.merge import merge
+    from onnxmill.steps.quantize import quantize
     from onnxmill.steps.rename_axes import rename_axes
     from onnxmill.steps.rename_tensors import rename_tensors
     from onnxmill.steps.require import require
@@ -57,6 +60,8 @@ __all__ = [
     "Step",
     "StepContext",
     "StepReport",
+    "cast",
+    "compare",
     "convert_opset",
     "edit_inputs",
     "edit_outputs",
@@ -66,6 +71,7 @@ __all__ = [
     "infer_shapes",
     "load",
     "merge",
+    "quantize",
     "rename_axes",
     "rename_tensors",
     "require",
@@ -94,6 +100,7 @@ _HOMES = {
     "Step": "steps.contract",
     "StepContext": "steps.contract",
     "StepReport": "core.report",
+    "compare": "inspection.comparing",
     "load": "files.loading",
     "run": "pipeline.runner",
     "save": "files.saving",

@@ -36,6 +36,10 @@ class ProgressLine:
         doing = STAGES[stage] if step is None else f"Step {step + 1} of {len(step_types)}: {step_types[step]}"
         self.update(doing, done + (step or 0), len(stages) + len(step_types) - 1)
 
+    def detail(self, doing: str) -> None:
+        """Say what the present step is doing, and leave the bar where it is."""
+        self.progress.update(self.task, description=printable(doing))
+
     def uploading(self, name: str, done: int, size: int) -> None:
         self.update(f"Uploading {decimal(done)} of {decimal(size)}: {name}", done, size)
 

@@ -6,6 +6,9 @@ from typing import Annotated
 
 import typer
 
+from onnxmill.core.budget import Budget
+from onnxmill.core.errors import InvalidPipeline
+
 LOCAL_PANEL = "Work on local files"
 
 
@@ -23,6 +26,28 @@ Output = Annotated[
     Path, typer.Option("--output", "-o", callback=refuse_uri, help="Where the result goes, once it is verified.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+SampleOptions = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="Real inputs: an .npz or .npy file, a folder or a quoted glob. Repeat for more."),
+]
+Limits = Annotated[
+    list[str] | None,
+    typer.Option("--budget", metavar="METRIC=LIMIT", help="Limit relative_error, cosine, top1 or kl. Repeat for more."),
+]
+JudgedOutputs = Annotated[
+    list[str] | None, typer.Option("--judge", metavar="OUTPUT", help="Judge only this output or glob. Repeat for more.")
+]
+ClassAxis = Annotated[
+    int | None, typer.Option("--axis", metavar="N", help="The axis of the classes or features. By default, the last.")
+]
+
+
+def budget_of(limits: list[str] | None, outputs: list[str] | None, axis: int | None) -> dict[str, object]:
+    budget = {**pairs(limits, "--budget", "relative_error=0.03"), "outputs": outputs or [], "axis": axis}
+    try:
+        return Budget.parse(budget).model_dump(exclude_defaults=True)
+    except InvalidPipeline as error:
+        raise typer.BadParameter(error.message, param_hint="--budget") from None
 
 
 def pairs(items: list[str] | None, flag: str, example: str) -> dict[str, str]:

@@ -30,7 +30,13 @@ def run_pipeline(pipeline: Pipeline, source: Path, output: Path, as_json: bool) 
     with activity("Starting") as now:
         from onnxmill.pipeline import runner
 
-        report = runner.run(pipeline, source, output, progress=lambda stage, step: now.stage(stage, step, step_types))
+        report = runner.run(
+            pipeline,
+            source,
+            output,
+            progress=lambda stage, step: now.stage(stage, step, step_types),
+            activity=now.detail,
+        )
     present(
         report,
         lambda: [*report_blocks(report), wrote(output, *(output.with_name(r.file) for r in report.results))],

@@ -1,6 +1,7 @@
 """The commands that run one kind of step, with flags in place of a pipeline file."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,9 +12,23 @@ from onnxmill.core.options import Options, WeightsLayout
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.text import MAX_BYTES, parse_document
 from onnxmill.rules.spec import Rule
+from onnxmill.steps.cast import FloatType
 from onnxmill.steps.infer_shapes import Policy
+from onnxmill.steps.quantize import IntegerType, Mode
 from onnxmill.steps.simplify import PASSES
-from onnxmill_cli.parameters import AsJson, Model, Output, at_most_one, pairs, refuse_uri
+from onnxmill_cli.parameters import (
+    AsJson,
+    ClassAxis,
+    JudgedOutputs,
+    Limits,
+    Model,
+    Output,
+    SampleOptions,
+    at_most_one,
+    budget_of,
+    pairs,
+    refuse_uri,
+)
 from onnxmill_cli.pipelines import run_pipeline
 
 PANEL = "Run one step on a local file"
@@ -27,12 +42,16 @@ Verify = Annotated[
 Weights = Annotated[
     WeightsLayout, typer.Option(metavar="LAYOUT", help="Where the result's weights go: inline, external or keep.")
 ]
+KeepFloat = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Nodes to leave as they are. Repeat for more.")
+]
 
 
-def _pipeline(steps: list[dict[str, Any]], verify: str, weights: str) -> Pipeline:
+def _pipeline(steps: list[dict[str, Any]], verify: str, weights: str, samples: Sequence[str] = ()) -> Pipeline:
     """What is wrong with a pipeline made of flags is a mistake in the command line."""
     try:
-        return Pipeline.parse({"steps": steps, "verify": {"level": verify}, "save": {"weights": weights}})
+        options = {"level": verify, "samples": samples}
+        return Pipeline.parse({"steps": steps, "verify": options, "save": {"weights": weights}})
     except InvalidPipeline as error:
         raise typer.BadParameter(re.sub(r"(?m)^steps\[\d+\]\.\w+(\.|: )", "", error.message)) from None
 
@@ -205,6 +224,56 @@ def _read_rules(path: Path) -> list[object]:
     if isinstance(document, dict) and "rules" in document:
         return list(_RulesFile.parse(document).rules)
     return list(_RulesFile.parse({"rules": [document] if isinstance(document, dict) else document}).rules)
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: onnxmill cast in.onnx --to float16 -o out.onnx")
+def cast(
+    model: Model,
+    output: Output,
+    to: Annotated[FloatType, typer.Option(metavar="TYPE", help="float16, bfloat16 or float32.")] = "float16",
+    keep_io: Annotated[bool, typer.Option(help="Whether the inputs and outputs keep their types.")] = True,
+    samples: SampleOptions = None,
+    limits: Limits = None,
+    judged: JudgedOutputs = None,
+    axis: ClassAxis = None,
+    keep_float: KeepFloat = None,
+    verify: Verify = "auto",
+    weights: Weights = "keep",
+    as_json: AsJson = False,
+) -> None:
+    """Compute in half precision within an accuracy budget, or in float32 again."""
+    step: dict[str, Any] = {"type": "cast", "to": to, "keep_io": keep_io}
+    step |= {"budget": budget_of(limits, judged, axis), "keep_float": keep_float or []}
+    run_pipeline(_pipeline([step], verify, weights, samples or ()), model, output, as_json)
+
+
+@app.command(
+    rich_help_panel=PANEL,
+    epilog="Example: onnxmill quantize in.onnx --mode static --samples photos --budget top1=0.98 -o out.onnx",
+)
+def quantize(
+    model: Model,
+    output: Output,
+    mode: Annotated[Mode, typer.Option(metavar="NAME", help="static, dynamic or weights.")],
+    to: Annotated[
+        IntegerType, typer.Option(metavar="TYPE", help="int8; or int16 for static, or int4 for weights.")
+    ] = "int8",
+    samples: SampleOptions = None,
+    limits: Limits = None,
+    judged: JudgedOutputs = None,
+    axis: ClassAxis = None,
+    keep_float: KeepFloat = None,
+    signed: Annotated[bool, typer.Option("--signed", help="Signed and symmetric, as TensorRT needs.")] = False,
+    block_size: Annotated[int | None, typer.Option(metavar="N", help="How many weights share a scale.")] = None,
+    matmul_nbits: Annotated[bool, typer.Option("--matmul-nbits", help="Use onnxruntime's MatMulNBits.")] = False,
+    verify: Verify = "auto",
+    weights: Weights = "keep",
+    as_json: AsJson = False,
+) -> None:
+    """Make the smallest integer model within an accuracy budget."""
+    step: dict[str, Any] = {"type": "quantize", "mode": mode, "to": to, "budget": budget_of(limits, judged, axis)}
+    step |= {"keep_float": keep_float or [], "signed": signed, "block_size": block_size, "matmul_nbits": matmul_nbits}
+    run_pipeline(_pipeline([step], verify, weights, samples or ()), model, output, as_json)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill simplify in.onnx -o out.onnx")

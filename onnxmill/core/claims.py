@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from onnxmill.core.budget import Budget
 from onnxmill.core.evidence import Caveat
 
 if TYPE_CHECKING:
@@ -124,7 +125,8 @@ class Claim:
     wiring: Wiring | None = None
     assumed_opset: int | None = None
     """The opset at which the source is to be read, whatever its label says."""
-    fidelity: Exact | Approximate = Exact()
+    fidelity: Exact | Approximate | Budget = Exact()
+    """With a `Budget`, only the outputs are judged, on samples that the step did not see."""
     caveats: Sequence[Caveat] = ()
     """What the step itself knows that it cannot vouch for, such as a guess."""
     edits: Literal["nodes", "nodes by rule", "opset", "declarations", "interface"] = "nodes"

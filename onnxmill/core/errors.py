@@ -97,6 +97,12 @@ class NotVerifiable(Error):
     code = "not_verifiable"
 
 
+class BudgetNotMet(Error):
+    """No narrower model keeps the accuracy budget. The message says what one would take."""
+
+    code = "budget_not_met"
+
+
 class PluginFailed(Error):
     """A step from another package could not be loaded, or raised an error that is not an `Error`."""
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from onnxmill.core.budget import Accuracy
 from onnxmill.core.verify_options import Level
 
 Fidelity = Literal["identical", "rounding", "loosened", "budget"]
@@ -50,6 +51,8 @@ class Verification(BaseModel):
     fidelity: Fidelity | None = None
     """How close the result is: equal bit for bit, or within the default tolerances, the user's, or a budget.
     None if no output was compared."""
+    accuracy: list[Accuracy] = []
+    """What was measured of each step that has a budget."""
     caveats: list[Caveat] = []
     short_of_memory: bool = False
     """Whether a worker with more memory might have reached a higher level."""

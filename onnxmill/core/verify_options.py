@@ -7,7 +7,8 @@ from pydantic import Field, FiniteFloat, JsonValue, model_validator
 from onnxmill.core.options import Integer, Name, Options
 
 MAX_SIZES_PER_AXIS = 16
-MAX_SAMPLES = 64
+MAX_SAMPLES = 1000
+"""Entries of `samples`. A folder or a glob is one."""
 
 Level = Literal["none", "structure", "regional", "numeric"]
 _Tolerance = Annotated[FiniteFloat, Field(ge=0)]
@@ -47,4 +48,4 @@ class VerifyOptions(Options):
     inputs: dict[Name, InputOptions] = {}
     """Values to feed, by input name."""
     samples: list[Name] = Field([], max_length=MAX_SAMPLES)
-    """`.npz` files of real inputs."""
+    """Real inputs: `.npz` or `.npy` files, `test_data_set_N` folders, or folders, prefixes and globs that hold them."""

@@ -24,6 +24,9 @@ from onnxmill.files.slots import Slot, reference, substituted, tensor_slots
 from onnxmill.files.sparse import SparseTensor
 from onnxmill.files.stored import LARGE_TENSOR_BYTES, DataFile, StoredTensor
 
+REPLACES_EXTERNAL = "onnxmill.replaces_external"
+"""A key of `meta`, true in a new tensor that stands for one from a weights file. `keep` then keeps it outside."""
+
 _TO_SPLICE = "#splice/"
 _PAGE_BYTES = 4096
 _PAGE_ALIGNED_FROM_BYTES = 2**16  # runtimes map large tensors straight from the file
@@ -55,7 +58,7 @@ class StoragePlan:
 
 def plan_layout(model: ir.Model, options: SaveOptions) -> StoragePlan:
     slots = [slot for slot in tensor_slots(model) if _is_bulk(slot.tensor)]
-    if options.weights == "inline" or (options.weights == "keep" and not any(map(_was_external, slots))):
+    if options.weights == "inline" or (options.weights == "keep" and not any(map(was_external, slots))):
         return StoragePlan(inline=slots)
     layout = StoragePlan()
     by_source: dict[DataFile | None, list[Slot]] = {}
@@ -91,10 +94,10 @@ def _is_bulk(tensor: ir.TensorProtocol) -> bool:
     return isinstance(tensor, ir.ExternalTensor) or tensor.nbytes >= LARGE_TENSOR_BYTES
 
 
-def _was_external(slot: Slot) -> bool:
+def was_external(slot: Slot) -> bool:
     if isinstance(slot.tensor, StoredTensor):
         return not slot.tensor.file.is_graph_file
-    return isinstance(slot.tensor, ir.ExternalTensor)
+    return isinstance(slot.tensor, ir.ExternalTensor) or bool(slot.tensor.meta.get(REPLACES_EXTERNAL))
 
 
 class _HashingWriter:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -22,6 +24,7 @@ from onnxmill.verify.verifier import on_top_of, verify
 
 Stage = Literal["load", "transform", "save", "verify"]
 Progress = Callable[[Stage, int | None], object]
+Activity = Callable[[str], object]
 
 
 class Outcome(NamedTuple):
@@ -37,17 +40,19 @@ def run(
     output: str | os.PathLike[str],
     *,
     progress: Progress | None = None,
+    activity: Activity | None = None,
 ) -> Report:
     """Apply a pipeline (a `Pipeline`, a dict or a file's path) to the model at `source`.
 
     The result reaches `output` only once it is verified, with any variants and parts beside it.
     `progress` is called as each stage begins, with the stage
     and, for `transform`, the index of the step, which is None in a variant.
+    `activity` is told in a few words what a long step is doing.
     """
     pipeline = as_pipeline(pipeline)
     watch = SourceWatch(Path(source), Path(output))
     with staging_path(Path(output)) as staged:
-        report, files, further = transform(pipeline, Path(source), staged, progress=progress)
+        report, files, further = transform(pipeline, Path(source), staged, progress=progress, activity=activity)
         watch.check_not_overtaken()
         move_into_place([files, *further.values()], staged, Path(output), watch.inputs)
     return report
@@ -60,6 +65,7 @@ def transform(
     *,
     known_sha256: Mapping[str, str] | None = None,
     progress: Progress | None = None,
+    activity: Activity | None = None,
 ) -> Outcome:
     """Save the result at `output`, which is scratch space, and verify it there."""
     progress = progress or (lambda stage, step: None)
@@ -67,8 +73,10 @@ def transform(
         start_early()
     progress("load", None)
     model, source_size = load_with_size(source)
-    before, history = summarize(model, source_size), History(model, pipeline.verify)
-    branches = _apply_all(pipeline, model, history, progress)
+    before = summarize(model, source_size)
+    history = History(model, pipeline.verify, follows_samples=any(step.uses_samples for step in pipeline.all_steps))
+    context = StepContext(verify=pipeline.verify, scratch=output.parent, progress=activity or (lambda doing: None))
+    branches = _apply_all(pipeline, model, history, progress, context)
     del model
     progress("save", None)
     saved = save_all(branches, output, pipeline.save, known_sha256 or {})
@@ -99,7 +107,9 @@ def _hints(source: Path, history: History) -> list[str]:
     return [] if is_mended else list(filter(None, [mislabelled_hint(load_with_size(source).model)]))
 
 
-def _apply_all(pipeline: Pipeline, model: ir.Model, history: History, progress: Progress) -> list[Branch]:
+def _apply_all(
+    pipeline: Pipeline, model: ir.Model, history: History, progress: Progress, context: StepContext
+) -> list[Branch]:
     """Run the shared steps once, and then each variant's on a copy, which shares their result's weights."""
     names = set(input_names(model))
 
@@ -108,7 +118,7 @@ def _apply_all(pipeline: Pipeline, model: ir.Model, history: History, progress: 
         for index, step in enumerate(steps):
             progress("transform", None if name else index)
             with in_variant(name):
-                reports.append(_apply_step(step, model, history, pipeline))
+                reports.append(_apply_step(step, model, history, context))
             names.update(input_names(model))
         history.finish()
         for segment in history.segments:
@@ -122,12 +132,21 @@ def _apply_all(pipeline: Pipeline, model: ir.Model, history: History, progress: 
     return branches
 
 
-def _apply_step(step: Step[Any], model: ir.Model, history: History, pipeline: Pipeline) -> StepReport:
+def _apply_step(step: Step[Any], model: ir.Model, history: History, shared: StepContext) -> StepReport:
     history.begin(model)
-    report, claim = perform(step, model, StepContext(verify=pipeline.verify, claims=tuple(history.claims)))
-    if pipeline.verify.level != "none":
+    report, claim = perform(step, model, _context_for(step, model, history, shared))
+    if shared.verify.level != "none":
         with blame(step):
             step.check(model, report)
     history.record(model, step.type, claim, changed=report.changed)
     result: StepReport = report
     return result
+
+
+def _context_for(step: Step[Any], model: ir.Model, history: History, shared: StepContext) -> StepContext:
+    context = replace(shared, claims=tuple(history.claims), checkpoint=partial(history.checkpoint, model, step.type))
+    if not step.uses_samples:
+        return context
+    from onnxmill.verify.samples import Samples  # it needs much of the verifier, which most runs import only later
+
+    return replace(context, samples=Samples.of(shared.verify, history).seen())

@@ -6,8 +6,9 @@ import abc
 import contextlib
 import gc
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from onnxmill.core.claims import Claim
@@ -19,6 +20,8 @@ from onnxmill.core.verify_options import VerifyOptions
 if TYPE_CHECKING:
     import onnx_ir as ir
 
+    from onnxmill.verify.samples import Samples
+
 ReportT = TypeVar("ReportT", bound=StepReport)
 
 
@@ -29,6 +32,14 @@ class StepContext:
     verify: VerifyOptions = field(default_factory=VerifyOptions)
     claims: Sequence[Claim] = ()
     """Those of the steps before this one."""
+    samples: Samples | None = None
+    """For a step that `uses_samples`: those that it may learn from, as the model takes them now."""
+    scratch: Path | None = None
+    """A folder for large temporary files."""
+    progress: Callable[[str], object] = lambda doing: None
+    """Tells the user, in a few words, what a long step is doing."""
+    checkpoint: Callable[[Claim], object] = lambda claim: None
+    """Has the step's edits so far verified on their own, by this claim, which must leave the interface alone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +56,8 @@ class Step(Options, Generic[ReportT]):
 
     Clients and the API import a step's module in order to read pipelines, so it imports engines only in its methods.
     """
+
+    uses_samples: ClassVar[bool] = False
 
     type: str
 

@@ -33,6 +33,8 @@ BUILT_IN = {
     "convert_opset": "ConvertOpset",
     "rewrite": "Rewrite",
     "simplify": "Simplify",
+    "cast": "Cast",
+    "quantize": "Quantize",
     "require": "Require",
 }
 """The name of each step's class, in the module `onnxmill.steps.<type>`."""

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from onnxmill.core.budget import Budget
 from onnxmill.core.claims import Approximate, Claim, InputDomain, Renames
 from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.graph.origin import Origin, origin_of
 from onnxmill.graph.protos import Dims
-from onnxmill.graph.walk import defined_values, graphs_within
+from onnxmill.graph.walk import defined_values, graphs_within, required_inputs
 from onnxmill.shapes.declared import declared_size
 from onnxmill.verify.inlining import name_in_function
 from onnxmill.verify.snapshot import Snapshot
@@ -78,6 +79,8 @@ class Segment:
     is_nested: bool = False
     """It holds exact steps of an approximate segment to their own, stricter claim."""
     is_cut: bool = False
+    budget: Budget | None = None
+    """That of its one step, if it has one."""
     edit: Attribution | None = None
     """Its one step, if that changed the interface or the wiring."""
     is_variant: bool = False
@@ -122,6 +125,7 @@ class Segment:
 
     def follow(self, step: Attribution, model: ir.Model, before: _States, after: _States) -> None:
         self.steps.append(step)
+        self.budget = step.claim.fidelity if isinstance(step.claim.fidelity, Budget) else None
         self.edit = step if step.claim.changes_interface else None
         self._follow_renames(step.claim.renames)
         self._follow_inputs(step.claim, model)
@@ -167,8 +171,14 @@ class Segment:
 class History:
     """Call `begin` before each step, `record` after it, and `finish` after the last."""
 
-    def __init__(self, model: ir.Model, options: VerifyOptions) -> None:
-        self._level = options.level
+    def __init__(self, model: ir.Model, options: VerifyOptions, *, follows_samples: bool = False) -> None:
+        self._level, self._follows_samples = options.level, follows_samples
+        self.required_inputs = [value.name or "" for value in required_inputs(model.graph)]
+        self.inputs = [[value.name or "" for value in model.graph.inputs]]
+        """The names of the source's inputs, and of those after each step."""
+        self.before_cuts: dict[int, Snapshot] = {}
+        """If it `follows_samples`: the model that each cutting step found, which gives the values at the cut."""
+        self._latest: Snapshot | None = None
         self._states = _states(model) if options.level != "none" else {}
         self._before: Snapshot | None = None
         self._current = self._new_segment()
@@ -181,16 +191,30 @@ class History:
         """Keep the model as it is, since the claim that comes with the next step may end a segment here."""
         if self._current.steps and self._before is None and self._level != "none":
             self._before = Snapshot.of(model)
+        if self._follows_samples:
+            self._latest = self._before or Snapshot.of(model)
+
+    def checkpoint(self, model: ir.Model, step_type: str, claim: Claim) -> None:
+        """Note a part of the step that is under way."""
+        self._follow(model, step_type, claim)
+        self.begin(model)
 
     def record(self, model: ir.Model, step_type: str, claim: Claim, *, changed: bool = True) -> None:
-        if changed and self._level != "none":
+        if changed:
+            self._follow(model, step_type, claim)
+        if self._latest is not None and claim.domain.cut is not None:
+            self.before_cuts[len(self.claims)] = self._latest
+        self.inputs.append([value.name or "" for value in model.graph.inputs])
+        self.claims.append(claim)
+
+    def _follow(self, model: ir.Model, step_type: str, claim: Claim) -> None:
+        if self._level != "none":
             self._cut_for(claim)
             renamed = claim.renames.tensors
             before = {(renamed.get(name, name), graph): state for (name, graph), state in self._states.items()}
             self._states, self._before = _states(model), None
             for segment in filter(None, (self._nested, self._current)):
                 segment.follow(Attribution(step_type, len(self.claims), claim), model, before, self._states)
-        self.claims.append(claim)
 
     def branch(self, model: ir.Model) -> "History":
         """Start the history of a variant. Its source is the result of this one, of which `model` is a copy."""
@@ -203,11 +227,12 @@ class History:
         return other
 
     def finish(self) -> None:
-        self._states, self._before = {}, None  # they hold the whole model
+        self._states, self._before, self._latest = {}, None, None  # they hold the whole model
         self._close(self._nested, self._current)
 
     def _cut_for(self, claim: Claim) -> None:
-        if self._before and (claim.changes_interface or self._current.edit):
+        stands_alone = claim.changes_interface or isinstance(claim.fidelity, Budget)
+        if self._before and (stands_alone or self._current.edit or self._current.budget):
             self._close(self._nested, self._current)
             self._current = self._new_segment(takes_samples=self._current.takes_samples and not self._current.is_cut)
         if self._level == "structure":

@@ -1,6 +1,7 @@
 """The `structure` level: the interface is kept, and the checker finds nothing new."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import onnx
 
@@ -20,6 +21,10 @@ def aligned(source: Snapshot, result: Snapshot, segment: Segment) -> Snapshot:
     if segment.edit:
         source = retyped(source, segment.edit.claim)
     names = {first: name for first, name in segment.survivors.items() if first != name}
+    for name in (value.name for value in source.proto.graph.input if value.name not in segment.survivors):
+        # An input that was renamed and then cut off is still fed, from samples that have followed the rename.
+        latest = reduce(lambda old, step: step.claim.renames.tensors.get(old, old), segment.steps, name)
+        names |= {name: latest} if latest != name and latest not in names_within(result.proto.graph) else {}
     reused = (names_within(source.proto.graph) - segment.survivors.keys()) & names_within(result.proto.graph)
     names |= {name: f"{name} (removed)" for name in reused if segment.steps}
     if not names:

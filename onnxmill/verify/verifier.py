@@ -52,9 +52,14 @@ def _verify_segments(source: Path, result: Path, options: VerifyOptions, history
     if options.level == "structure":
         verification = Verification(level="structure", reason="The pipeline asked for no more.")
     else:
-        from onnxmill.verify.numeric import verify_by_running  # a run that stops at `structure` need not import it
+        # A run that stops at `structure` need not import these.
+        from onnxmill.verify.accuracy import verify_budgets, with_few_samples
+        from onnxmill.verify.numeric import verify_by_running
 
-        verification = _weakest(verify_by_running(pairs, history.claims, options))
+        exact = [pair for pair in pairs if pair[2].budget is None]
+        few = options if len(exact) == len(pairs) else with_few_samples(options)
+        found = verify_by_running(exact, history.claims, few) if exact else []
+        verification = _weakest(found + verify_budgets(ends, last, history, options))
     if options.level != "auto" and _LEVELS.index(verification.level) < _LEVELS.index(options.level):
         raise NotVerifiable(
             f"The pipeline asks for level {options.level!r}, but only {verification.level!r} can be had. "
@@ -69,6 +74,7 @@ def _weakest(segments: list[Verification]) -> Verification:
         update={
             "trials": [trial for segment in segments for trial in segment.trials],
             "fidelity": max((segment.fidelity for segment in segments), key=_FIDELITIES.index),
+            "accuracy": [accuracy for segment in segments for accuracy in segment.accuracy],
             "caveats": [caveat for segment in segments for caveat in segment.caveats],
             "aimed_trials": sum(segment.aimed_trials for segment in segments),
             "regions": sum(segment.regions for segment in segments),

@@ -108,6 +108,6 @@ def test_a_bad_sample_is_an_error(jobs, arrays, code, words):
     assert words in jobs.refused(TWO, samples=[sample(jobs, **arrays)], code=code).message
 
 
-def test_a_file_that_is_no_archive_is_an_error(jobs):
+def test_one_array_for_two_inputs_is_an_error(jobs):
     np.save(jobs.folder / "x.npy", np.ones((2, 4)))
     assert "numpy.savez" in jobs.refused(TWO, samples=[str(jobs.folder / "x.npy")], code="invalid_pipeline").message

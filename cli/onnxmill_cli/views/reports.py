@@ -95,11 +95,14 @@ def _evidence(verification: Verification) -> Text:
     if verification.trials:
         heading += text(f": both models ran on {count(len(verification.trials), 'set')} of inputs")
     found = [heading, paragraph(verification.reason or ""), text(_agreement(verification))]
+    for accuracy in verification.accuracy:
+        inputs = count(accuracy.samples, "made-up input" if accuracy.made_up else "held-out sample")
+        found += [text(f"{accuracy.step}, on {inputs}: {words}") for words in accuracy.in_words()]
     return lines([line for line in found if line] + _warnings(verification.warnings))
 
 
 def _agreement(verification: Verification) -> str:
-    if not verification.trials:
+    if not verification.trials or verification.accuracy:
         return ""
     regions = f"{count(verification.regions, 'changed region')} checked; " if verification.regions else ""
     if not verification.differences:

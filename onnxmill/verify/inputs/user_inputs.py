@@ -1,33 +1,24 @@
 """The sizes, values and samples that the pipeline gives, checked against a model's inputs."""
 
-import zipfile
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
 from onnxmill.core.claims import Renames
-from onnxmill.core.errors import InvalidPipeline, LimitExceeded, UnknownName, listing, suggest
+from onnxmill.core.errors import InvalidPipeline, UnknownName, listing, suggest
+from onnxmill.core.sample_files import find_samples, spread
 from onnxmill.core.verify_options import InputOptions, VerifyOptions
 from onnxmill.graph.protos import declared_dims, required_inputs
 from onnxmill.verify.comparison import Array, is_float
 from onnxmill.verify.inputs.layout import Layout
+from onnxmill.verify.inputs.sample_reading import MAX_SAMPLE_BYTES, read_sample
+from onnxmill.verify.inputs.sample_reading import Sample as Sample
 from onnxmill.verify.snapshot import Snapshot
 
-MAX_SAMPLE_BYTES = 2**30
-"""For all the samples together, unpacked."""
-
-_HOW_TO_SAVE = "Save one array for each input, as in numpy.savez(path, input_ids=ids)."
-
-
-@dataclass(frozen=True)
-class Sample:
-    name: str
-    arrays: dict[str, Array]
+MOST_SAMPLES_TRIED = 64
 
 
 @dataclass(frozen=True)
@@ -45,7 +36,8 @@ class UserInputs:
         others: Collection[str] = (),
     ) -> "UserInputs":
         """Read the samples, and refuse a name that no input or axis has had."""
-        given = UserInputs(options.axis_sizes, options.inputs, _read_samples(options.samples))
+        first = [value.name for value in required_inputs(models[0].proto.graph)]
+        given = UserInputs(options.axis_sizes, options.inputs, _read_samples(options.samples, first))
         inputs = [value for model in models for value in model.proto.graph.input]
         names = [value.name for value in inputs] + [name for renamed in renames for name in renamed.tensors]
         axes = fixed + [name for renamed in renames for names in renamed.axes.items() for name in names]
@@ -93,32 +85,16 @@ def _require_known(names: Collection[str], known: list[str], place: str, kind: s
             raise UnknownName(f"{place} names {name!r}, but the model has no such {kind}.{hint}")
 
 
-def _read_samples(paths: list[str]) -> list[Sample]:
-    samples, room = [], MAX_SAMPLE_BYTES
-    for path in map(Path, paths):
-        try:
-            with zipfile.ZipFile(path) as archive:
-                room -= sum(member.file_size for member in archive.infolist())
-                if room < 0:
-                    raise LimitExceeded(
-                        f"The samples hold over {MAX_SAMPLE_BYTES:,} bytes. Give fewer or smaller ones."
-                    )
-                arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in archive.namelist()}
-        except OSError as error:
-            raise InvalidPipeline(f"Cannot read the sample {path.name!r}: {error.strerror}.") from None
-        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError) as error:
-            raise InvalidPipeline(
-                f"The sample {path.name!r} is not an .npz file of plain arrays: {error}. {_HOW_TO_SAVE}"
-            ) from None
-        if not arrays:
-            raise InvalidPipeline(f"The sample {path.name!r} holds no array. {_HOW_TO_SAVE}")
-        samples.append(Sample(path.name, arrays))
+def _read_samples(entries: list[str], inputs: list[str]) -> list[Sample]:
+    """An exact change is wrong on most inputs or on very few, so of many samples only some are tried."""
+    samples: list[Sample] = []
+    room = MAX_SAMPLE_BYTES
+    for file in spread(find_samples(entries), MOST_SAMPLES_TRIED):
+        sample = read_sample(file, inputs)
+        if (room := room - sum(array.nbytes for array in sample.arrays.values())) < 0 and samples:
+            break
+        samples.append(sample)
     return samples
-
-
-def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
-    with archive.open(name) as member:
-        return np.lib.format.read_array(member, allow_pickle=False)
 
 
 def literal(name: str, options: InputOptions, layout: Layout) -> Array:
