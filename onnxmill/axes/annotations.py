@@ -61,8 +61,8 @@ def redeclare(model: ir.Model, new_size: Callable[[Axis], Declared]) -> bool:
 
 
 def derived(facts: Analysis, axis: Axis) -> "Size | None":
-    """Return what the engine knows of an axis, unless it disagrees with the annotation on the rank."""
-    shape = facts.claim(axis.value)
+    """Return what the engine knows of an axis, unless the rank is declared otherwise or nothing may be written."""
+    shape = None if axis.value in facts.left_alone else facts.claim(axis.value)
     return shape[axis.position] if shape is not None and declared_rank(axis.value) in (None, len(shape)) else None
 
 

@@ -99,6 +99,8 @@ class _Rewriter:
         every_node = [node for owned in nodes.values() for node in owned]
         self._worklist = Worklist(every_node, reach=max((depth_of(rule.pattern) for rule in rules), default=0))
         budget, inference = RuleBudget(len(every_node)), LazyAnalysis(editor, facts)
+        self._inference = inference
+        self._has_bodies = any(node.attributes.data and any(map(len, subgraphs(node))) for node in every_node)
         self._contexts: dict[ir.Graph | None, Context] = {}
         for owner in owners:
             context = Context(editor.model, inference, budget, owner.opset_imports)
@@ -119,6 +121,8 @@ class _Rewriter:
 
     def _fires(self, rule: CompiledRule, root: ir.Node, context: Context) -> bool:
         if rule.spec.opsets and not rule.spec.opsets.admits(context.opset()):
+            return False
+        if rule.pack and self._has_bodies and self._inference.analyzed().hides_clash(root):
             return False
         context.counted_uses = False
         try:

@@ -8,7 +8,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnxmill.graph.constants import is_overridable, stored_constant
-from onnxmill.graph.walk import all_graphs, all_nodes, defined_values, read_values, subgraphs
+from onnxmill.graph.walk import all_graphs, all_nodes, defined_values, graphs_within, read_values, subgraphs
 from onnxmill.shapes.context import as_constant, read_elements
 from onnxmill.shapes.declared import Axis, SymbolNamer, declared_shape, default_size, names_in
 from onnxmill.shapes.engine import CallFrame, Engine, Trust
@@ -16,6 +16,8 @@ from onnxmill.shapes.expressions import Expr, Size, symbol
 from onnxmill.shapes.values import AbstractValue, Shape, join, of_stored, of_type
 
 Visitor = Callable[["Analysis", ir.Node], object]
+
+_SIZED_BY_OPERANDS = ("Expand", "Flatten", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Unsqueeze")
 
 
 def analyze(
@@ -179,6 +181,13 @@ class Analysis:
         """Say whether the sizes of the inputs decide this one."""
         return self._engine.known.is_resolved(size)
 
+    def hides_clash(self, node: ir.Node) -> bool:
+        """Say whether a plainer form of the node could let a runtime see that a later one cannot run."""
+        if self.left_alone.isdisjoint(node.outputs):
+            return False
+        dtypes = map(self.dtype, node.outputs)
+        return node.op_type in _SIZED_BY_OPERANDS or any(dtype is None or dtype.is_integer() for dtype in dtypes)
+
     def claim(self, value: ir.Value) -> "tuple[Size | None, ...] | None":
         """Return the shape that an annotation may state: for a sequence its tensors', and for an input its own."""
         shape = self._engine.lookup(value).innermost.shape
@@ -222,6 +231,7 @@ def values_to_leave_alone(model: ir.Model, clashing: Collection[ir.Node]) -> set
         for graph in subgraphs(node) if called is None else [called.graph]:
             runners.setdefault(graph, []).append(node)
     inner = {node.graph for node in clashing if node.graph is not None and node.graph is not model.graph}
+    inner.update(graph for node in clashing for body in subgraphs(node) for graph in graphs_within(body))
     pending = [value for node in clashing for value in read_values(node)]
     upstream = set(pending)
     while pending:

@@ -182,7 +182,8 @@ class Engine:
             outputs = self._outputs(ctx)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # Rules take a node's form for granted. One that breaks its schema is reported, and stops nothing.
-            self.problems[node] = f"the node is malformed: {error}"
+            if node not in self.constraints.clashing:  # else the error only follows from sizes that do not fit
+                self.problems[node] = f"the node is malformed: {error}"
             self.constraints.clashing.add(node)
             outputs = []
             self._visit_blindly(ctx)

@@ -55,16 +55,17 @@ def _corrections(facts: Analysis) -> Iterator[tuple[ir.Value, ir.Shape]]:
             parsed[old] = parse_size(old, facts.input_axes)
         return not is_stale(facts, parsed[old], new, on_output=on_output)
 
-    def spelled(size: "Size | None") -> int | str | None:
-        return format_size(size, facts.input_axes) if size is not None and facts.is_resolved(size) else None
+    def spelled(value: ir.Value, size: "Size | None") -> int | str | None:
+        is_known = size is not None and facts.is_resolved(size) and value not in facts.left_alone
+        return format_size(size, facts.input_axes) if size is not None and is_known else None
 
     for value in (value for node in all_nodes(facts.model) for value in node.outputs):
         if (declared := declared_shape(value)) is None or (derived := facts.claim(value)) is None:
             continue
         if len(declared) != len(derived):
-            yield value, ir.Shape(map(spelled, derived))
+            yield value, ir.Shape(spelled(value, size) for size in derived)
             continue
         right = [holds(old, new, value in outputs) for old, new in zip(declared, derived, strict=True)]
         if not all(right):
             axes = zip(declared, derived, right, strict=True)
-            yield value, ir.Shape(old if is_right else spelled(new) for old, new, is_right in axes)
+            yield value, ir.Shape(old if is_right else spelled(value, new) for old, new, is_right in axes)

@@ -1,5 +1,7 @@
 """Inlines an If whose condition is known, and drops the outputs of If and Loop that nothing reads."""
 
+from collections.abc import Mapping
+
 import onnx_ir as ir
 
 from onnxmill.graph.origin import Origin
@@ -19,13 +21,13 @@ def inline_if(context: PassContext, node: ir.Node) -> list[ir.Node] | None:
     return None if (branch := _taken_branch(context, node)) is None else _inline(context, node, branch)
 
 
-def inline_beside_dead_branches(model: ir.Model) -> list[str]:
-    """Replace each If of which one branch cannot run by its other branch, and return a warning for each.
+def inline_beside_dead_branches(model: ir.Model, sizes: Mapping[str, int] | None = None) -> list[str]:
+    """Replace each If of which one branch cannot run at these `sizes` by the other, and return a warning for each.
 
     PyTorch writes `x.squeeze(1)` as an If that squeezes only when the size is 1. Once another size is declared,
     runtimes refuse the whole model for that Squeeze.
     """
-    context, warnings = PassContext(model, EditCounts(), Spill()), []
+    context, warnings = PassContext(model, EditCounts(), Spill(), sizes=sizes), []
     for node in reversed(list(all_nodes(model))):  # inner ones first, which may mend the branch around them
         if node.graph is None or not is_standard(node, "If") or len(bodies := list(subgraphs(node))) != 2:
             continue
@@ -37,8 +39,10 @@ def inline_beside_dead_branches(model: ir.Model) -> list[str]:
             if any(inner.graph is body and inner not in context.facts.problems for inner in nodes)
         ]
         live = _taken_branch(context, node) or (bodies[stopped[0] is bodies[0]] if len(stopped) == 1 else None)
-        if live is not None and clashing[bodies[live is bodies[0]]] and len(live.outputs) == len(node.outputs):
-            warnings.append(f"Only one branch of the {describe_node(node)} can run at these sizes, and it replaces it.")
+        if live is None or len(live.outputs) != len(node.outputs):
+            continue
+        if clashing[bodies[live is bodies[0]]] or node in context.facts.clashing:
+            warnings.append(f"Only one branch of the {describe_node(node)} can ever run, so it took that node's place.")
             _inline(context, node, live)
     if warnings:
         rename_shadowing_values(context)

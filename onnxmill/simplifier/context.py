@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,13 +39,20 @@ class EditCounts:
 
 
 class PassContext:
-    def __init__(self, model: ir.Model, counts: EditCounts, spill: Spill, skipped: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        model: ir.Model,
+        counts: EditCounts,
+        spill: Spill,
+        skipped: Collection[str] = (),
+        sizes: Mapping[str, int] | None = None,
+    ) -> None:
         self.skipped = skipped
         """The names of the passes and rules that must not run."""
         self.model = model
         self.counts = counts
         # An annotation may be stale, and what is folded on its word cannot be taken back.
-        self.facts = analyze(model, trust_annotations=False, cautious=True)
+        self.facts = analyze(model, sizes=sizes, trust_annotations=False, cautious=True)
         self.editor = SpillingEditor(model, self.facts.add, spill)
         self.roots = [owner.graph for owner in graph_owners(model)]
         self._owners = {graph: owner for owner in graph_owners(model) for graph in graphs_within(owner.graph)}

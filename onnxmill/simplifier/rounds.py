@@ -11,12 +11,12 @@ from onnxmill.rules.catalog import load_pack
 from onnxmill.rules.compiler import CompiledRule, compile_rule
 from onnxmill.rules.rewriter import apply_rules
 from onnxmill.shapes.analysis import analyze
-from onnxmill.shapes.staleness import correct_stale_shapes
 from onnxmill.simplifier.branches import fragile_values, inline_if, trim_outputs
 from onnxmill.simplifier.constants import lift_constants, merge_constants
 from onnxmill.simplifier.context import EditCounts, PassContext
 from onnxmill.simplifier.folding import MAX_TENSOR_BYTES, ConstantFolding
 from onnxmill.simplifier.operands import settle_operands
+from onnxmill.simplifier.reconciling import reconcile_shapes
 from onnxmill.simplifier.sequences import SequenceRemoval
 from onnxmill.simplifier.spilling import Spill
 from onnxmill.simplifier.states import drop_zero_states
@@ -67,7 +67,7 @@ def simplify_model(
     warnings = []
     if counts.total():
         rename_shadowing_values(context)
-        warnings += correct_stale_shapes(context.facts if is_settled else analyze(model, trust_annotations=False))
+        warnings += reconcile_shapes(context.facts if is_settled else analyze(model, trust_annotations=False))
     if not is_settled:
         warnings.append(
             f"The model was still shrinking after {MAX_ROUNDS} rounds. Another `simplify` step may do more."

@@ -46,7 +46,7 @@ class SequenceRemoval:
         builder = self._context.editor.at(node, _ORIGIN)
         if node.op_type == "SequenceAt" and (position := self._position(node, 1, len(items))) is not None:
             result = self._tensor(builder, items[position])
-        elif node.op_type == "ConcatFromSequence":
+        elif node.op_type == "ConcatFromSequence" and self._fit_together(node, items):
             axis, tensors = node.attributes.get_int("axis", 0), [self._tensor(builder, item) for item in items]
             if node.attributes.get_int("new_axis", 0):
                 tensors = [self._with_list(builder, "Unsqueeze", each, "axes", [axis]).outputs[0] for each in tensors]
@@ -56,6 +56,21 @@ class SequenceRemoval:
         builder.replace([result])
         self._context.counts.edits["removed_sequences"] += 1
         return True
+
+    def _fit_together(self, node: ir.Node, items: list[ir.Value | _Piece]) -> bool:
+        """onnxruntime joins an empty item of any shape, but refuses to load a Concat whose inputs it sees differ."""
+        shapes = [self._facts.shape(item) for item in items if isinstance(item, ir.Value)]
+        splits = {item.node for item in items if isinstance(item, _Piece)}
+        shapes += [self._facts.shape(data) for split in splits if (data := split.inputs[0]) is not None]
+        if any(0 in (sizes or ()) for sizes in (*shapes, *map(self._static_lengths, splits))):
+            return False
+        known = [shape for shape in shapes if shape is not None and not splits]
+        if len(set(map(len, known))) > 1:
+            return False
+        columns = list(zip(*known, strict=True))
+        if columns and not node.attributes.get_int("new_axis", 0):
+            del columns[node.attributes.get_int("axis", 0) % len(columns)]
+        return all(len({size for size in column if isinstance(size, int)}) <= 1 for column in columns)
 
     def _made_by(self, node: ir.Node) -> list[ir.Value | _Piece] | None:
         if node.op_type in ("SequenceEmpty", "SequenceConstruct"):

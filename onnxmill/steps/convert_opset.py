@@ -76,9 +76,10 @@ class ConvertOpset(Step[ConvertOpsetReport]):
         return self._need_one_of("opset", "assume")
 
     def apply(self, model: ir.Model, context: StepContext) -> tuple[ConvertOpsetReport, Claim]:
-        from onnxmill.graph.walk import default_opset
+        from onnxmill.graph.walk import all_nodes, default_opset, subgraphs
         from onnxmill.opsets.conversion import convert
         from onnxmill.opsets.labels import mislabelled_hint, relabel
+        from onnxmill.simplifier.reconciling import reconcile
 
         source, source_ir_version = default_opset(model), model.ir_version
         report = ConvertOpsetReport(
@@ -107,6 +108,8 @@ class ConvertOpset(Step[ConvertOpsetReport]):
         }
         report.inlined_functions = [f"{domain}.{name}" for domain, name, _ in outcome.inlined]
         is_edited = any(counts.adapted or counts.rebuilt for counts in report.operators.values())
+        if is_edited or (target != source and any(any(map(len, subgraphs(node))) for node in all_nodes(model))):
+            report.warnings += reconcile(model, inline=True)
         report.changed = (
             is_edited or bool(report.assumed_opset) or (source, source_ir_version) != (target, model.ir_version)
         )

@@ -50,6 +50,7 @@ class Rewrite(Step[RewriteReport]):
         from onnxmill.rules.catalog import load_pack
         from onnxmill.rules.compiler import compile_rule
         from onnxmill.rules.rewriter import apply_rules
+        from onnxmill.simplifier.reconciling import reconcile
 
         own = [compile_rule(rule) for rule in self.rules]
         built_in = [rule for pack in dict.fromkeys(self.packs) for rule in load_pack(pack)]
@@ -61,6 +62,8 @@ class Rewrite(Step[RewriteReport]):
             raise NoMatch(
                 "\n".join(idle + hint), details={"rules": [outcome.model_dump() for outcome in outcomes[: len(own)]]}
             )
+        if any(outcome.matches and outcome.pack for outcome in outcomes):
+            hint += reconcile(model, inline=False)
         report = RewriteReport(
             changed=any(outcome.matches for outcome in outcomes), rules=outcomes, warnings=idle + hint
         )

@@ -32,6 +32,12 @@ def test_a_sequence_of_known_length_goes(body, left, opset):
     assert operators(simplified(text, {"x": floats(3, 5)}, {"x": floats(1, 5)}, opset=opset)) == left
 
 
+def test_an_empty_item_is_not_stacked_with_others():
+    text = """g (float[3,1] x) => (float[?,?,?] y) <int64[2] lengths = {1, 0}> {
+        s = SplitToSequence <axis = 1> (x, lengths)  y = ConcatFromSequence <axis = 1, new_axis = 1> (s) }"""
+    assert not onnxmill.simplify(parse(text)).changed
+
+
 def test_computed_lengths_go_to_a_split():
     text = f"""g (float[n] x, int64[2] lengths) => (float[?] y) <{CONSTANTS}> {{
         s = SplitToSequence (x, lengths)  y = SequenceAt (s, one) }}"""

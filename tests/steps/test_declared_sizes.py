@@ -95,3 +95,36 @@ def test_a_part_is_not_bound_by_the_nodes_that_were_cut_away():
     model = parse("g (float[n] x) => (float z) <float[2] w = {1, 2}> { y = Neg (x)  z = MatMul (y, w) }")
     onnxmill.extract(model, outputs=["y"])
     assert shape_of(model, "y") == ["n"]
+
+
+HIDDEN_SQUEEZE = """g (float[n,2] x, float[1] w) => (float[?] y) <int64[1] o = {1}, int64[1] m = {-1}%s> {
+    size = Shape (x)  a = Mul (x, w)  r = Reshape (a, size)  t = Shape (r)  n = Gather (t, o)  c = Equal (n, o)
+    s = If (c) <then_branch = a () => (float[] p) { p = Squeeze <axes = [%d]> (r) },
+                else_branch = e () => (float[] q) { q = Neg (r) }>
+    y = Reshape (s, m) }"""
+
+
+@pytest.mark.parametrize(("opset", "axis"), [(11, 1), (10, 0)])
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"type": "infer_shapes"},
+        {"type": "convert_opset", "opset": 15},
+        {"type": "simplify", "skip": ["inline_branches"]},
+        {"type": "rewrite", "packs": ["cleanup"]},
+        {"type": "free_axes", "axes": {"w": {0: "k"}}},
+    ],
+)
+def test_no_step_lets_a_runtime_see_a_branch_that_it_would_refuse(step, opset, axis):
+    """Before opset 11, it refuses even branches that can run, if their shapes differ."""
+    source, model = (parse(HIDDEN_SQUEEZE % (", float[?,?] r" * axis, axis), opset=opset) for _ in range(2))
+    onnxmill.Pipeline(steps=[step]).as_pass()(model)
+    assert_same_outputs(source, model, {"x": floats(3, 2), "w": floats(1)})
+
+
+def test_a_scan_keeps_the_rank_that_only_a_later_opset_infers():
+    text = """g (float[3,4] x) => (float[?,?,?] y) <int64[1] o = {1}, int64[1] m = {-1}> {
+        y = Scan <num_scan_inputs = 1, body = b (float[] row) => (float[] r) {
+            target = Concat <axis = 0> (o, m)  r = Reshape (row, target) }> (x) }"""
+    onnxmill.convert_opset(model := parse(text, opset=20), opset=13)
+    assert_same_outputs(parse(text, opset=20), model, {"x": floats(3, 4)})

@@ -12,6 +12,8 @@ _INPUTS_WITH_A_BATCH = (0, 5, 6)
 
 @down(11, "If")
 def branches_of_one_shape(node: NodeView, op: Ops) -> None:
+    if any(inner in op.facts.clashing for name in ("then_branch", "else_branch") for inner in node[name]):
+        raise Refusal("one of its branches cannot run, and may give another shape; `simplify` may remove it")
     for pair in zip(node["then_branch"].outputs, node["else_branch"].outputs, strict=True):
         one, other = map(op.facts.shape, pair)
         if one is not None and other is not None and (len(one) != len(other) or any(map(op.facts.differ, one, other))):

@@ -8,9 +8,11 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from onnxmill.shapes.context import InferenceContext, positive_axis, read_elements, replaced, rule
+from onnxmill.shapes.context import InferenceContext, positive_axis, read_elements, replaced, rule, static
 from onnxmill.shapes.expressions import Expr, Size
 from onnxmill.shapes.values import AbstractValue, join, of_type, tensor
+
+_FIRST_OPSET_WITH_UNLIKE_BRANCHES = 11
 
 
 def _truth(ctx: InferenceContext, index: int) -> bool | None:
@@ -26,10 +28,19 @@ def if_(ctx: InferenceContext) -> list[AbstractValue]:
     for name, taken in (("then_branch", True), ("else_branch", False)):
         with contextlib.nullcontext() if condition is taken else ctx.engine.perhaps():
             results.append(ctx.engine.run(ctx.attribute(name), ctx.frame, []))
+    if ctx.opset < _FIRST_OPSET_WITH_UNLIKE_BRANCHES and any(map(_are_unlike, *results)):
+        ctx.engine.constraints.clashing.add(ctx.node)  # it runs only as long as onnx cannot see that
     if condition is not None:
         return results[not condition]
     either = functools.cache(lambda a, b: ctx.known.fresh())
     return [_either_branch(a, b, either) for a, b in zip(*results, strict=True)]
+
+
+def _are_unlike(left: AbstractValue, right: AbstractValue) -> bool:
+    if left.shape is None or right.shape is None:
+        return False
+    sizes = zip(left.shape, right.shape, strict=False)
+    return len(left.shape) != len(right.shape) or any(static(pair) and pair[0] != pair[1] for pair in sizes)
 
 
 def _either_branch(left: AbstractValue, right: AbstractValue, either: Callable[[Size, Size], Size]) -> AbstractValue:

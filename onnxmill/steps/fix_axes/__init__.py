@@ -40,6 +40,7 @@ class FixAxes(NamingStep[FixAxesReport]):
     def apply(self, model: ir.Model, context: StepContext) -> tuple[FixAxesReport, Claim]:
         from onnxmill.shapes.analysis import analyze
         from onnxmill.shapes.staleness import correct_stale_shapes
+        from onnxmill.simplifier.branches import inline_beside_dead_branches
         from onnxmill.steps.fix_axes.fixing import can_take, requested_sizes, settle, write_sizes
 
         before = analyze(model, trust_annotations="custom")
@@ -53,13 +54,11 @@ class FixAxes(NamingStep[FixAxesReport]):
         warnings += [
             f"{name!r} follows from the others, and is now {sizes[name]}." for name in sizes if name not in wishes
         ]
-        changed, inlined = bool(wishes) and write_sizes(model, facts, sizes, warnings), []
-        if changed:
+        inlined = inline_beside_dead_branches(model, sizes) if sizes and facts.clashing else []
+        if inlined:
+            facts = analyze(model, sizes=sizes, trust_annotations="custom")
+        if changed := bool(wishes) and write_sizes(model, facts, sizes, warnings):
             warnings += correct_stale_shapes(facts)
-        if changed and facts.clashing:
-            from onnxmill.simplifier.branches import inline_beside_dead_branches
-
-            inlined = inline_beside_dead_branches(model)
         report = FixAxesReport(changed=changed, warnings=warnings + inlined, fixed=fixed)
         return report, Claim(domain=InputDomain(fixed=fixed), edits="nodes" if inlined else "declarations")
 

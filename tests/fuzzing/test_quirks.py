@@ -1,0 +1,39 @@
+"""What the fuzzer steers around, each shown on a model that no step has touched. One that fails here is mended."""
+
+import numpy as np
+import onnx_ir as ir
+import pytest
+
+from tests.fuzzing.runtime import REFUSALS
+from tests.support.models import floats, parse, run_model
+
+
+def test_one_hot_counts_from_the_end_even_at_the_opset_that_says_it_must_not():
+    model = parse(
+        "g (int64[1] i) => (float[1,2] y) <int64 n = {2}, float[2] v = {0, 1}> { y = OneHot (i, n, v) }", opset=9
+    )
+    assert run_model(model, {"i": np.array([-1])})[0].tolist() == [[0, 1]]
+
+
+def test_a_branch_fails_on_a_pooling_whose_last_window_is_dropped_once_its_sizes_are_static():
+    text = """g (float[1,1,%s] x, bool c) => (float[?,?,?] y) {
+        p = MaxPool <ceil_mode = 1, kernel_shape = [1], strides = [3]> (x)
+        y = If (c) <then_branch = a () => (float[] u) { u = Neg (p) },
+                    else_branch = b () => (float[] v) { v = Abs (p) }> }"""
+    feed = {"x": floats(1, 1, 2), "c": np.array(True)}
+    assert run_model(parse(text % "n", opset=21), feed)[0].shape == (1, 1, 1)
+    with pytest.raises(REFUSALS):
+        run_model(parse(text % 2, opset=21), feed)
+
+
+def test_a_concat_takes_an_empty_input_of_any_shape_and_leaves_its_share_unwritten():
+    model = parse("g (float[?,?] a, float[?,?] b) => (float[?,?] y) { y = Concat <axis = 0> (a, b) }")
+    assert run_model(model, {"a": floats(1, 2), "b": floats(3, 0)})[0].size == 8  # from two elements
+
+
+def test_after_no_turn_a_stacked_output_has_the_shape_that_the_body_declares():
+    text = """g (float[n] x, int64 turns) => (float[] y) {
+        y = Loop (turns, "") <body = b (int64 i, bool c) => (bool d, float[%s] e) {
+            d = Identity (c)  e = Neg (x) }> }"""
+    feed = {"x": floats(3), "turns": np.array(0)}
+    assert [run_model(ir.to_proto(parse(text % size)), feed)[0].shape for size in ("n", 3)] == [(0, 0), (0, 3)]
