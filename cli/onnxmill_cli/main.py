@@ -1,13 +1,14 @@
 """The entry point. A command imports what it needs when it runs, so that `--help` loads no engine."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from onnxmill.core.errors import Error
 from onnxmill_cli import editing, models, pipelines, remote, serving, steps
-from onnxmill_cli.terminal import print_error, print_json
+from onnxmill_cli.terminal import console, how_to_reproduce, print_error, print_json
 
 FAILED, INTERRUPTED = 1, 130
 
@@ -83,3 +84,5 @@ def _report(error: Error, as_json: bool) -> None:
         print_json({"error": error.to_dict()})
     else:
         print_error(error.code, error.message, error.step)
+        if path := error.details.get("reproduction", {}).get("path"):
+            console(stderr=True).print(how_to_reproduce(Path(path)), soft_wrap=True)

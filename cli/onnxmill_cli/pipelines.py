@@ -1,13 +1,16 @@
 """`onnxmill run` and `onnxmill schema`."""
 
+import secrets
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from onnxmill.core.evidence import REPRODUCTION_NAME
 from onnxmill.pipeline.document import Pipeline
 from onnxmill_cli.activity import activity
-from onnxmill_cli.parameters import LOCAL_PANEL, AsJson, Model, Output
+from onnxmill_cli.parameters import LOCAL_PANEL, AsJson, Model, Output, refuse_uri
 from onnxmill_cli.terminal import present, print_json, wrote
 from onnxmill_cli.views.reports import report_blocks
 
@@ -19,13 +22,25 @@ def run(
     pipeline: Annotated[Path, typer.Argument(metavar="PIPELINE", help="A YAML or JSON file.")],
     model: Model,
     output: Output,
+    reproduction: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.zip",
+            callback=refuse_uri,
+            help="If the result is wrong, write what shows it here, rather than among temporary files.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a pipeline on a model, and verify the result."""
-    run_pipeline(Pipeline.from_file(pipeline), model, output, as_json)
+    run_pipeline(Pipeline.from_file(pipeline), model, output, as_json, reproduction)
 
 
-def run_pipeline(pipeline: Pipeline, source: Path, output: Path, as_json: bool) -> None:
+def run_pipeline(
+    pipeline: Pipeline, source: Path, output: Path, as_json: bool, reproduction: Path | None = None
+) -> None:
+    # Nothing that was not asked for is left among the user's own files.
+    reproduction = reproduction or Path(tempfile.gettempdir(), f"onnxmill-{secrets.token_hex(8)}", REPRODUCTION_NAME)
     step_types = [step.type for step in pipeline.steps]
     with activity("Starting") as now:
         from onnxmill.pipeline import runner
@@ -36,6 +51,7 @@ def run_pipeline(pipeline: Pipeline, source: Path, output: Path, as_json: bool) 
             output,
             progress=lambda stage, step: now.stage(stage, step, step_types),
             activity=now.detail,
+            reproduction=reproduction,
         )
     present(
         report,

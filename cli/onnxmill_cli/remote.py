@@ -7,11 +7,12 @@ from typing import Annotated, TypeVar
 import typer
 
 import onnxmill
+from onnxmill.core.evidence import REPRODUCTION_NAME
 from onnxmill.core.schemas.batches import Batch
 from onnxmill.core.schemas.jobs import FINAL_STATES, Job, State
 from onnxmill_cli.activity import ProgressLine, activity
 from onnxmill_cli.parameters import AsJson, at_most_one, pairs, refuse_uri
-from onnxmill_cli.terminal import console, present, print_error, text, wrote
+from onnxmill_cli.terminal import console, how_to_reproduce, present, print_error, text, wrote
 from onnxmill_cli.views.jobs import batch_blocks, batch_table, job_blocks, job_table, lineage_blocks, tally
 
 CLIENT_PANEL = "Use a service"
@@ -108,6 +109,10 @@ def jobs(
     limit: Limit = 20,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for JOB to end.")] = False,
     output: DownloadFile = None,
+    reproduction: Annotated[
+        Path | None,
+        typer.Option(callback=refuse_uri, help="Download what shows why JOB failed to this .zip file, or this folder."),
+    ] = None,
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel JOB.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Queue JOB again, if it failed or was cancelled.")] = False,
     url: Url = None,
@@ -115,7 +120,10 @@ def jobs(
 ) -> None:
     """List jobs, or show, download, cancel or retry one."""
     has_filter = state or source or label or batch
-    _check_actions("JOB", job_id, has_filter=has_filter, cancels=cancel, goes_on=retry or wait or output)
+    _check_actions(
+        "JOB", job_id, has_filter=has_filter, cancels=cancel, goes_on=retry or wait or output or reproduction
+    )
+    at_most_one({"--reproduction": reproduction, "--retry or --output": retry or output})
     labels = _label_pairs(label)
     with onnxmill.Client(url) as client:
         if job_id is None:
@@ -124,6 +132,11 @@ def jobs(
             present({"items": listed}, lambda: [job_table(listed) if listed else text("No jobs.")], as_json)
         elif cancel:
             _show_job(client.cancel(job_id), as_json)
+        elif reproduction:
+            job = follow(client, client.get_job(job_id)) if wait else client.get_job(job_id)
+            with activity("Downloading") as now:
+                path = client.download_reproduction(job, reproduction, progress=now.downloading)
+            present({"path": str(path)}, lambda: [wrote(path), how_to_reproduce(path)], as_json)
         else:
             job = client.retry(job_id) if retry else client.get_job(job_id)
             _conclude_job(client, follow(client, job) if wait or output else job, output, as_json)
@@ -289,6 +302,11 @@ def _download(client: "onnxmill.Client", work: Job | Batch, output: Path) -> Pat
 def _exit_if_unsuccessful(work: Job | Batch, as_json: bool) -> None:
     if work.error and not as_json:
         print_error(work.error.code, work.error.message, work.error.step)
+        if isinstance(work, Job) and work.reproduction:
+            command = f"onnxmill jobs {work.id} --reproduction {REPRODUCTION_NAME}"
+            console(stderr=True).print(
+                text("To get two small models that show it: ", (command, "cyan")), soft_wrap=True
+            )
     if work.state in ("failed", "cancelled"):
         raise typer.Exit(1)
 

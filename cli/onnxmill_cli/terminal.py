@@ -1,5 +1,8 @@
 """All output goes through here, so that a name from a model is never taken for markup or an escape sequence."""
 
+import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -118,6 +121,11 @@ def _as_text(cell: Cell) -> Text:
 
 def wrote(path: Path | None, *beside: Path) -> Text | None:
     return lines([text("Wrote ", (str(each), "bold")) for each in (path, *beside)]) if path else None
+
+
+def how_to_reproduce(path: Path) -> Text:
+    command = subprocess.list2cmdline(["python", str(path)]) if os.name == "nt" else shlex.join(["python", str(path)])
+    return unbroken([text("To see it in two small models, with numpy and onnxruntime: ", (command, "cyan"))])
 
 
 def first_few(items: list[Text], most: int) -> list[Text]:

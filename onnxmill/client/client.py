@@ -135,6 +135,16 @@ class Client:
             return transfers.download_batch(self._connection, work, jobs, Path(output), progress)
         return transfers.download_job(self._connection, self.wait(work), Path(output), progress)
 
+    def download_reproduction(
+        self, job: Job | str, /, output: Location, *, progress: TransferProgress | None = None
+    ) -> Path:
+        """Fetch the pair of models and the inputs that show why a job's verification failed, and return their path.
+
+        `output` is that path if it ends in `.zip`, and otherwise a folder.
+        """
+        latest = self._connection.ask(Job, "GET", _route("jobs", job))
+        return transfers.download_reproduction(self._connection, latest, Path(output), progress)
+
     def report(self, batch: Batch | str, /) -> BatchReport:
         """Return a row for each of a batch's models, and its failures grouped by cause."""
         return self._connection.ask(BatchReport, "GET", f"{_route('batches', batch)}/report")

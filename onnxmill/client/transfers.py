@@ -16,6 +16,7 @@ from onnxmill.client.connection import Connection
 from onnxmill.client.errors import InvalidRequest, TransferCorrupted, UnexpectedAnswer
 from onnxmill.client.local_files import LocalFile, describe
 from onnxmill.core.errors import WriteFailed
+from onnxmill.core.evidence import REPRODUCTION_NAME
 from onnxmill.core.manifest import ModelFile
 from onnxmill.core.schemas.base import Answer
 from onnxmill.core.schemas.batches import Batch
@@ -57,9 +58,9 @@ def _put(connection: Connection, folder: str, file: LocalFile, progress: Transfe
     return stored.uri
 
 
-def _get(connection: Connection, job_id: str, file: ModelFile, path: Path, progress: TransferProgress | None) -> None:
+def _get(connection: Connection, route: str, file: ModelFile, path: Path, progress: TransferProgress | None) -> None:
     hasher = hashlib.sha256()
-    with connection.stream("GET", f"jobs/{job_id}/files/{quote(file.name)}") as response, path.open("wb") as stream:
+    with connection.stream("GET", route) as response, path.open("wb") as stream:
         for chunk in _reporting(response.iter_bytes(CHUNK_BYTES), file, progress):
             hasher.update(chunk)
             stream.write(chunk)
@@ -85,6 +86,21 @@ def download_job(connection: Connection, job: Job, output: Path, progress: Trans
     graph_path = output if names_the_file else _inside(output, _files(job)[0].name)
     _save(connection, job, graph_path, progress)
     return graph_path
+
+
+def download_reproduction(connection: Connection, job: Job, output: Path, progress: TransferProgress | None) -> Path:
+    if (file := job.reproduction) is None:
+        raise InvalidRequest(job.why_no_reproduction)
+    path = output if output.suffix.lower() == ".zip" and not output.is_dir() else output / REPRODUCTION_NAME
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(path.parent) as scratch:
+            staged = scratch / REPRODUCTION_NAME
+            connection.retrying(partial(_get, connection, f"jobs/{job.id}/reproduction", file, staged, progress))
+            staged.replace(path)
+    except OSError as error:
+        raise WriteFailed(f"Cannot write in {str(path.parent)!r}: {error.strerror}.") from None
+    return path
 
 
 def download_batch(
@@ -115,7 +131,8 @@ def _save(connection: Connection, job: Job, graph_path: Path, progress: Transfer
         folder.mkdir(parents=True, exist_ok=True)
         with scratch_folder(folder) as scratch:
             for number, (file, _) in enumerate(targets):
-                connection.retrying(partial(_get, connection, job.id, file, scratch / str(number), progress))
+                route = f"jobs/{job.id}/files/{quote(file.name)}"
+                connection.retrying(partial(_get, connection, route, file, scratch / str(number), progress))
             for number, (_, target) in enumerate(targets):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (scratch / str(number)).replace(target)

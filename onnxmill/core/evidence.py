@@ -10,6 +10,10 @@ from onnxmill.core.verify_options import Level
 Fidelity = Literal["identical", "rounding", "loosened", "budget"]
 """From the closest to the furthest."""
 
+REPRODUCTION_NAME = "reproduction.zip"
+MAX_REPRODUCTION_BYTES = 2**26
+"""For the models and inputs that show a failure."""
+
 
 class TrialSummary(BaseModel):
     """One set of inputs on which the models ran."""

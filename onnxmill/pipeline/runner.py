@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import onnx_ir as ir
 
+from onnxmill.core.errors import WriteFailed
 from onnxmill.core.manifest import SavedFiles
 from onnxmill.core.report import Report, StepReport
 from onnxmill.files.loading import load_with_size
@@ -20,6 +21,7 @@ from onnxmill.pipeline.results import Branch, in_variant, input_names, save_all
 from onnxmill.runtimes.children import start_early
 from onnxmill.steps.contract import Step, StepContext, blame, perform
 from onnxmill.verify.history import History
+from onnxmill.verify.reproduction import offering_reproduction
 from onnxmill.verify.verifier import on_top_of, verify
 
 Stage = Literal["load", "transform", "save", "verify"]
@@ -41,6 +43,7 @@ def run(
     *,
     progress: Progress | None = None,
     activity: Activity | None = None,
+    reproduction: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Apply a pipeline (a `Pipeline`, a dict or a file's path) to the model at `source`.
 
@@ -48,11 +51,14 @@ def run(
     `progress` is called as each stage begins, with the stage
     and, for `transform`, the index of the step, which is None in a variant.
     `activity` is told in a few words what a long step is doing.
+    If a result is found wrong, two small models and the inputs that show it go to the .zip file `reproduction`.
     """
-    pipeline = as_pipeline(pipeline)
+    pipeline, archive = as_pipeline(pipeline), None if reproduction is None else Path(reproduction)
+    if archive and archive.suffix.lower() != ".zip":
+        raise WriteFailed(f"A reproduction is a zip archive, so its name must end in .zip. {str(archive)!r} does not.")
     watch = SourceWatch(Path(source), Path(output))
     with staging_path(Path(output)) as staged:
-        report, files, further = transform(pipeline, Path(source), staged, progress=progress, activity=activity)
+        report, files, further = transform(pipeline, Path(source), staged, progress=progress, activity=activity, reproduction=archive)
         watch.check_not_overtaken()
         move_into_place([files, *further.values()], staged, Path(output), watch.inputs)
     return report
@@ -66,6 +72,7 @@ def transform(
     known_sha256: Mapping[str, str] | None = None,
     progress: Progress | None = None,
     activity: Activity | None = None,
+    reproduction: Path | None = None,
 ) -> Outcome:
     """Save the result at `output`, which is scratch space, and verify it there."""
     progress = progress or (lambda stage, step: None)
@@ -81,12 +88,13 @@ def transform(
     progress("save", None)
     saved = save_all(branches, output, pipeline.save, known_sha256 or {})
     progress("verify", None)
-    verification = verify(source, output, pipeline.verify, history)
+    with offering_reproduction(reproduction):
+        verification = verify(source, output, pipeline.verify, history)
     if verification.level == "structure" != pipeline.verify.level:
         verification.warnings += _hints(source, history)
     results = {result.name: result for result in saved.further_results(branches)}
     for variant in branches[1:]:
-        with in_variant(variant.name):
+        with offering_reproduction(reproduction), in_variant(variant.name):
             own = verify(output, variant.path(output), pipeline.verify, variant.history)
         results[variant.result_name()].verification = on_top_of(verification, own)
     report = Report(

@@ -66,21 +66,26 @@ class Session:
 
     def run(self, values: Mapping[str, Any], seconds: float | None = None) -> Values:
         """Run on those of the values that are inputs. `seconds` shortens the deadline."""
-        feed = {name: values[name] for name in self.inputs}
-        for name in self._narrow_inputs.keys() & feed.keys():
-            feed[name + _WIDE] = feed.pop(name).astype(np.float32)
         try:
-            outputs = dict(zip(self.types, self._loaded.run(feed, seconds), strict=True))
+            outputs = dict(zip(self.types, self._loaded.run(self.feed(values), seconds), strict=True))
         finally:
             if self._is_random:  # a generator's state lives as long as its session
                 self.close()
         return outputs | {name: outputs[name].astype(dtype) for name, dtype in self._narrow_outputs.items()}
 
+    def feed(self, values: Mapping[str, Any]) -> Values:
+        """Return what `proto` takes."""
+        feed = {name: values[name] for name in self.inputs}
+        for name in self._narrow_inputs.keys() & feed.keys():
+            feed[name + _WIDE] = feed.pop(name).astype(np.float32)
+        return feed
+
     def _load(self) -> IsolatedModel:
-        proto = self._model.proto
+        self.proto = proto = self._model.proto
+        """The model as onnxruntime gets it."""
         is_rounded = onnx.TensorProto.FLOAT16 in self._halves or self.emulates_bfloat16
         if is_rounded or self._narrow_inputs or self._narrow_outputs:
-            proto = self._model.copy().proto
+            self.proto = proto = self._model.copy().proto
             if is_rounded:
                 round_each_value(proto, emulate_bfloat16=self.emulates_bfloat16)
             self._widen(proto)

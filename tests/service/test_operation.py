@@ -12,7 +12,7 @@ from onnxmill_service.pruning import prune
 from onnxmill_service.settings import Settings, load_settings
 from onnxmill_service.stores.registry import SOURCES
 from onnxmill_service.stores.s3 import S3Store
-from tests.support.job_models import INFER, relu
+from tests.support.job_models import INFER, WRONG, relu
 from tests.support.servers import ROOT
 
 
@@ -43,6 +43,7 @@ def test_prune_removes_only_what_is_old_and_unneeded(deploy, servers, monkeypatc
         for name in ("used/model.onnx", "waiting/model.onnx", "waiting/w.bin")
     )
     done = mill.run(used)
+    wrong = mill.run(used, WRONG)
     mill.workers[0].stop()
     mill.submit(waiting)
     mill.put(b"left by a job that failed", f"{store}/results/admin/failed/w.data")
@@ -54,7 +55,9 @@ def test_prune_removes_only_what_is_old_and_unneeded(deploy, servers, monkeypatc
     monkeypatch.setattr("os.environ", mill.environment)
     monkeypatch.setitem(SOURCES, "s3", S3Store())
     assert counts(30) == (0, 0)
-    assert counts(0, dry_run=True) == counts(0) == (1, 1)
+    assert mill.http.get(f"/v1/jobs/{wrong['id']}/reproduction").status_code == 200
+    assert counts(0, dry_run=True) == counts(0) == (1, 2)
+    assert "pruned" in mill.http.get(f"/v1/jobs/{wrong['id']}/reproduction").text
     assert mill.get(done["result"]["uri"])
     assert json.loads(mill.cli("prune", "--days", 0, "--results", "--json").stdout)["results"]["count"] > 0
     assert mill.names_under(store) == ["uploads/admin/waiting/model.onnx", "uploads/admin/waiting/w.bin"]

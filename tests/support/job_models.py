@@ -5,6 +5,7 @@ import onnx_ir as ir
 from tests.support.models import floats, parse, write
 
 INFER = [{"type": "infer_shapes"}]
+WRONG = [{"type": "rewrite", "rules": [{"name": "wrong", "match": "Relu(x)", "replace": "Abs(x)"}]}]
 
 
 def relu():

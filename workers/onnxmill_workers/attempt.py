@@ -27,6 +27,7 @@ from onnxmill_workers.fetching import SCRATCH, Fetcher
 from onnxmill_workers.lease import Lease, Requeue
 from onnxmill_workers.publishing.publisher import Publisher, note_etags
 from onnxmill_workers.publishing.targets import TargetFinder
+from onnxmill_workers.reproductions import keeping_reproduction
 from onnxmill_workers.sandbox.client import Sandbox, SandboxProcess
 from onnxmill_workers.sandbox.protocol import TransformRequest
 from onnxmill_workers.statements import attesting, build_statement
@@ -48,7 +49,8 @@ def run_attempt(context: WorkerContext, claim: ClaimedJob, lease: Lease) -> Prov
         with translated_errors(SCRATCH):
             folder = Path(stack.enter_context(TemporaryDirectory(prefix=f"{claim.job_id}-", dir=context.scratch)))
         try:
-            return Attempt(context, claim, lease, folder).run()
+            with keeping_reproduction(context.service, claim, folder):
+                return Attempt(context, claim, lease, folder).run()
         except InvalidModel as error:
             patience = timedelta(seconds=claim.options.wait_for_weights_seconds)
             if (missing := error.details.get("missing_weights")) and datetime.now(UTC) < claim.created_at + patience:

@@ -83,3 +83,14 @@ class Job(Answer):
     """The stages of the latest attempt."""
     result: JobResult | None
     error: JobError | None
+
+    @property
+    def reproduction(self) -> ModelFile | None:
+        """The archive that shows why verification failed, if there is one to download."""
+        found = self.error and self.error.details.get("reproduction")
+        return ModelFile.model_validate(found) if found else None
+
+    @property
+    def why_no_reproduction(self) -> str:
+        reason = self.error and self.error.details.get("no_reproduction")
+        return f"The job has no reproduction. {reason or 'Only a job whose result was seen to be wrong has one.'}"

@@ -1,5 +1,6 @@
 """The routes under `/v1/jobs`, and those that read the jobs' provenance."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -7,6 +8,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
+from onnxmill.core.manifest import ModelFile
 from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.jobs import FINAL_STATES, Job
 from onnxmill.core.schemas.lineage import Lineage
@@ -16,6 +18,7 @@ from onnxmill_service.api.dependencies import IdempotencyKey, Reader, ServiceDep
 from onnxmill_service.api.problems import problems
 from onnxmill_service.context import Service
 from onnxmill_service.jobs import accepting, queries
+from onnxmill_service.jobs.reproductions import open_reproduction
 from onnxmill_service.jobs.schemas import JobRequest
 from onnxmill_service.provenance.queries import find_lineage, record_of
 from onnxmill_service.provenance.replays import submit_replay
@@ -116,10 +119,21 @@ def retry_job(job_id: str, service: ServiceDep, permissions: Submitter) -> Job:
 )
 def download_file(job_id: str, name: str, service: ServiceDep, permissions: Reader) -> StreamingResponse:
     """Download one of the files in a job's `result.files`."""
-    file, chunks = queries.open_result_file(service.database, read_job(service, permissions, job_id), name)
+    return _attachment(*queries.open_result_file(service.database, read_job(service, permissions, job_id), name))
+
+
+@router.get(
+    "/{job_id}/reproduction", response_class=StreamingResponse, responses={200: {"content": BYTES}, **problems(404)}
+)
+def download_reproduction(job_id: str, service: ServiceDep, permissions: Reader) -> StreamingResponse:
+    """Download, as a zip archive, the small pair of models and the inputs that show why a job's verification failed."""
+    return _attachment(*open_reproduction(service.settings, read_job(service, permissions, job_id)))
+
+
+def _attachment(file: ModelFile, chunks: Iterator[bytes]) -> StreamingResponse:
     headers = {
         "Content-Length": str(file.size),
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}",
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name.rpartition('/')[2], safe='')}",
         "ETag": f'"{file.sha256}"',
         "X-Content-Type-Options": "nosniff",
     }

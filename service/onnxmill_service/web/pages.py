@@ -66,6 +66,11 @@ def download(job_id: str, name: str, service: ServiceDep, permissions: PageReade
     return jobs.download_file(job_id, name, service, permissions)
 
 
+@router.get("/jobs/{job_id}/reproduction")
+def reproduction(job_id: str, service: ServiceDep, permissions: PageReader) -> Response:
+    return jobs.download_reproduction(job_id, service, permissions)
+
+
 @router.get("/jobs/{job_id}/provenance")
 def provenance(job_id: str, service: ServiceDep, permissions: PageReader) -> Response:
     return JSONResponse(jobs.get_provenance(job_id, service, permissions))

@@ -14,6 +14,7 @@ from pathlib import Path
 import pydantic_core
 
 from onnxmill.core.errors import Error
+from onnxmill.core.evidence import REPRODUCTION_NAME
 from onnxmill.files.loading import weights_files
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.pipeline.runner import transform
@@ -72,6 +73,7 @@ def _answer(request: SandboxRequest, reply: Callable[[SandboxReply], None]) -> N
                 request.output,
                 known_sha256=request.known_sha256,
                 progress=lambda stage, step: reply(ProgressReply(stage, step)),
+                reproduction=Path(REPRODUCTION_NAME),
             )
             reply(TransformReply(outcome.report, outcome.files))
     except Error as error:
