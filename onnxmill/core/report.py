@@ -62,3 +62,15 @@ class Report(BaseModel):
     after: ModelSummary
     results: list[FurtherResult] = []
     """The variants and parts, if there are any."""
+
+    @property
+    def overall(self) -> Verification:
+        """The verification, with the variants' own caveats too, for where one line speaks for the whole run."""
+        shared = self.verification.caveats
+        further = [
+            caveat.model_copy(update={"message": f"In the variant {result.name!r}: {caveat.message}"})
+            for result in self.results
+            for caveat in (result.verification.caveats if result.verification else ())
+            if caveat not in shared
+        ]
+        return self.verification.model_copy(update={"caveats": shared + further})

@@ -58,7 +58,9 @@ def run(
         raise WriteFailed(f"A reproduction is a zip archive, so its name must end in .zip. {str(archive)!r} does not.")
     watch = SourceWatch(Path(source), Path(output))
     with staging_path(Path(output)) as staged:
-        report, files, further = transform(pipeline, Path(source), staged, progress=progress, activity=activity, reproduction=archive)
+        report, files, further = transform(
+            pipeline, Path(source), staged, progress=progress, activity=activity, reproduction=archive
+        )
         watch.check_not_overtaken()
         move_into_place([files, *further.values()], staged, Path(output), watch.inputs)
     return report

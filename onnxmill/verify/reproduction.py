@@ -55,7 +55,8 @@ def _write(example: Counterexample, message: str, path: Path) -> dict[str, Any]:
     if (shrunk := shrink(example)) is None:
         return {"no_reproduction": "The difference did not show when the two models were run alone."}
     pair, symptom = shrunk
-    example, models, feed = pair.example, {}, {}
+    example, models = pair.example, {}
+    feed: dict[str, Any] = {}
     for name, session, model in (("source", pair.source, example.source), ("result", pair.result, example.result)):
         if isinstance(session, Session):
             model, feed = Snapshot(session.proto, model.folder, 0), feed | session.feed(example.feed)

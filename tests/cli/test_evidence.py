@@ -1,11 +1,13 @@
 """Reproductions and caveats reach the user, by every way in."""
 
+import csv
 import io
 import json
 import shlex
 import subprocess
 import sys
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +16,17 @@ import onnxruntime
 import pytest
 
 import onnxmill
+from onnxmill_service.access.keys import create_key
 from tests.support.deployments import unique
 from tests.support.job_models import WRONG, relu
+from tests.support.models import parse
+
+
+@contextmanager
+def signed_in(mill):
+    with mill.client(None) as browser:
+        browser.post("/sign-in", data={"key": mill.key}, headers={"Origin": mill.url})
+        yield browser
 
 
 def test_a_local_failure_says_how_to_see_it(cli, tmp_path, tmp_path_factory, monkeypatch):
@@ -47,10 +58,13 @@ def test_a_failed_jobs_download_shows_the_difference_in_plain_onnxruntime(cli, s
     assert old.item() == 0 < new.item()
     assert served.names_under(job["destination"].removesuffix("model.onnx")) == ["failure/reproduction.zip"]
 
-    key = served.http.post(
-        "/v1/keys", json={"name": unique("k").replace("/", "-"), "role": "read", "prefixes": ["s3://other/"]}
-    )
-    assert served.client(key.json()["key"]).get(f"/v1/jobs/{job['id']}/reproduction").status_code == 404
+    with served.database.write() as connection:
+        key = create_key(connection, f"outsider-{job['id']}", "read", ["s3://other/"])
+    with served.client(key) as outsider:
+        assert outsider.get(f"/v1/jobs/{job['id']}/reproduction").status_code == 404
+    with signed_in(served) as browser:
+        assert f'href="/jobs/{job["id"]}/reproduction"' in browser.get(f"/jobs/{job['id']}").text
+        assert browser.get(f"/jobs/{job['id']}/reproduction").content == Path("found/reproduction.zip").read_bytes()
 
 
 def test_a_job_that_succeeded_has_no_reproduction(served):
@@ -58,3 +72,41 @@ def test_a_job_that_succeeded_has_no_reproduction(served):
     assert served.http.get(f"/v1/jobs/{job['id']}/reproduction").status_code == 404
     with onnxmill.Client() as client, pytest.raises(onnxmill.Error, match="has no reproduction"):
         client.download_reproduction(job["id"], "found")
+
+
+def test_fidelity_and_caveats_appear_wherever_the_level_does(cli, served):
+    folder = unique("")
+    served.put(relu(), folder + "plain.onnx")
+    served.put(
+        parse(
+            "g (float[n] x) => (float[?] y) {"
+            " m = IsNaN(x)  z = Relu(x)  o = Cast <to = 1> (m)  y = Concat <axis = 0> (o, z) }"
+        ),
+        folder + "odd.onnx",
+    )
+    rules = [{"name": "no-nan", "match": "IsNaN(x)", "replace": "Greater(x, x)"}]
+    request = {"source": f"{served.zoo}/{folder}", "pipeline": {"steps": [{"type": "rewrite", "rules": rules}]}}
+    batch = served.http.post("/v1/batches", json=request).json()
+    batch = served.http.get(f"/v1/batches/{batch['id']}", params={"wait": 100}).json()
+    assert (batch["with_caveats"], batch["fidelities"]["identical"]) == (1, 2)
+
+    report = served.http.get(f"/v1/batches/{batch['id']}/report", params={"format": "csv"}).content.decode("utf-8-sig")
+    odd, plain = sorted(csv.DictReader(io.StringIO(report)), key=lambda row: row["source"])
+    assert (plain["fidelity"], plain["caveats"], odd["caveats"].partition(":")[0]) == ("identical", "", "not_finite")
+    job = served.job({"id": odd["job_id"]})
+    caveats, digest = job["result"]["report"]["verification"]["caveats"], job["result"]["digest"]
+    assert served.http.get(f"/v1/models/{digest}/lineage").json()["ancestors"][0]["caveats"] == caveats
+    stated = served.http.get(f"/v1/jobs/{job['id']}/provenance").json()["predicate"]["runDetails"][
+        "onnxmill_verification"
+    ]
+    assert (stated["fidelity"], stated["caveats"]) == ("identical", caveats)
+
+    assert f"fidelity: identical caveat (not_finite): {caveats[0]['message']}" in cli("jobs", job["id"]).words
+    assert "numeric, identical, 1 caveat" in cli("jobs --batch", batch["id"]).words
+    assert "numeric, identical, 1 caveat caveat (not_finite)" in cli("lineage", digest).words
+    assert "1 model not_finite: odd.onnx" in cli("batches", batch["id"]).words
+    with signed_in(served) as browser:
+        pages = {"/": "1 caveat", f"/models/{digest}": "1 caveat", f"/batches/{batch['id']}": "1 with caveats"}
+        for route, expected in {**pages, f"/jobs/{job['id']}": "not_finite"}.items():
+            page = browser.get(route).text
+            assert expected in page and "identical" in page, route

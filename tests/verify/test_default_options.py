@@ -23,6 +23,13 @@ def test_a_result_that_the_optimizer_breaks_has_a_caveat(jobs):
     assert "default options, the result fails" in caveat.message
 
 
+def test_a_variants_caveat_counts_for_the_whole_run(jobs):
+    pipeline = {"steps": [], "variants": {"new": [{"type": "convert_opset", "opset": 21}]}}
+    report = onnxmill.run(pipeline, jobs.file(QDQ.replace("OPSET", "13")), jobs.output)
+    assert report.verification.caveats == []
+    assert [caveat.message[:26] for caveat in report.overall.caveats] == ["In the variant 'new': With"]
+
+
 def test_a_source_that_the_optimizer_breaks_too_gives_none(jobs):
     assert jobs.run(QDQ.replace("OPSET", "21"), {"type": "convert_opset", "opset": 22}).caveats == []
 

@@ -47,7 +47,9 @@ def build_statement(claim: ClaimedJob, record: ProvenanceRecord, started_at: dat
                     "startedOn": _timestamp(started_at),
                     "finishedOn": _timestamp(datetime.now(UTC)),
                 },
-                "onnxmill_verification": record.report.verification.model_dump(include={"level", "reason"}),
+                "onnxmill_verification": record.report.overall.model_dump(
+                    include={"level", "reason", "fidelity", "caveats"}
+                ),
             },
         },
     }

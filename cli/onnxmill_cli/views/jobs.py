@@ -13,7 +13,7 @@ from onnxmill.core.schemas.batches import Batch, BatchReport, BatchRow, FailureG
 from onnxmill.core.schemas.jobs import Job
 from onnxmill.core.schemas.lineage import Derivation, Lineage
 from onnxmill_cli.terminal import lines, numbers, paragraph, table, text, unbroken, unbroken_fields, whole
-from onnxmill_cli.views.reports import level, report_blocks
+from onnxmill_cli.views.reports import caveat_lines, report_blocks, verdict
 
 STATE_STYLES = {"queued": "dim", "running": "cyan", "succeeded": "green", "failed": "red", "cancelled": "yellow"}
 
@@ -62,7 +62,7 @@ def job_table(jobs: list[Job]) -> Table:
 
 def _outcome(job: Job) -> Text:
     if job.result:
-        return level(job.result.report.verification.level)
+        return verdict(job.result.report.overall)
     return text((job.error.code, "red")) if job.state == "failed" and job.error else state(job.state)
 
 
@@ -93,7 +93,7 @@ def _derivation(job: Derivation, repeats: int) -> Text:
             ("From", _model(job.source_digest, job.source_uri)),
             ("Steps", f"{job.pipeline_name}: {steps}" if job.pipeline_name else steps),
             ("To", _model(job.result_digest, job.result_uri)),
-            ("Verified", level(job.level)),
+            ("Verified", lines([verdict(job), *caveat_lines(job.caveats)])),
             ("Repeated", f"by {count(repeats, 'later job')}" if repeats else None),
         ]
     )
@@ -119,12 +119,15 @@ def batch_blocks(report: BatchReport) -> list[RenderableType | None]:
         ("Results", batch.destination),
         ("Models", tally(batch)),
         ("Verified", ", ".join(f"{jobs:,} {level}" for level, jobs in batch.levels if jobs)),
+        ("Fidelity", ", ".join(f"{jobs:,} {fidelity}" for fidelity, jobs in batch.fidelities if jobs)),
+        ("Caveats", text((f"in {count(batch.with_caveats, 'result')}", "yellow")) if batch.with_caveats else None),
         ("Cached", count(batch.cached, "result") if batch.cached else None),
     ]
     return [
         _plan(batch, report.rows) if batch.dry_run and report.rows else None,
         unbroken_fields(about),
         _weaker_evidence(report.rows),
+        _caveats(batch, report.rows),
         _failures(batch, report.failures),
     ]
 
@@ -142,6 +145,15 @@ def _weaker_evidence(rows: list[BatchRow]) -> Table | None:
     reasons = Counter(row.level_reason for row in rows if row.level == "structure" and row.level_reason)
     shown = [(count(jobs, "model"), paragraph(reason)) for reason, jobs in reasons.most_common(MOST_SOURCES)]
     return table([numbers(style="yellow"), "Verified only in structure"], shown) if shown else None
+
+
+def _caveats(batch: Batch, rows: list[BatchRow]) -> Table | None:
+    by_kind = defaultdict(list)
+    for row in rows:
+        for kind in dict.fromkeys(caveat.kind for caveat in row.caveats):
+            by_kind[kind].append(_path(batch, row.source))
+    shown = [(count(len(paths), "model"), f"{kind}: {listing(paths, MOST_SOURCES)}") for kind, paths in by_kind.items()]
+    return table([numbers(style="yellow"), "Caveats, by kind"], shown) if shown else None
 
 
 def _failures(batch: Batch, groups: list[FailureGroup]) -> Table | None:

@@ -8,9 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from onnxmill.core.errors import listing
-from onnxmill.core.evidence import Verification
+from onnxmill.core.evidence import Caveat, Verification
 from onnxmill.core.phrases import count, duration, opsets, signature
 from onnxmill.core.report import ModelSummary, Report, StepReport, TensorSummary
+from onnxmill.core.schemas.lineage import Derivation
 from onnxmill.steps.registry import findings
 from onnxmill_cli.terminal import fields, first_few, lines, numbers, paragraph, table, text, whole
 
@@ -90,6 +91,23 @@ def level(name: str) -> Text:
     return text((name, f"bold {LEVEL_STYLES[name]}"))
 
 
+def verdict(evidence: Verification | Derivation) -> Text:
+    """Return the level, the fidelity and the number of caveats, for where there is room for a few words."""
+    caveats = text(", ", (count(len(evidence.caveats), "caveat"), "yellow")) if evidence.caveats else text()
+    return level(evidence.level) + text(f", {evidence.fidelity}" if evidence.fidelity else "") + caveats
+
+
+def caveat_lines(caveats: list[Caveat]) -> list[Text]:
+    return first_few(
+        [text((f"caveat ({each.kind}): ", "yellow"), each.message, _sizes(each)) for each in caveats], MOST_FINDINGS
+    )
+
+
+def _sizes(caveat: Caveat) -> str:
+    sizes = listing(f"{axis}={size}" for axis, size in caveat.trial.sizes.items()) if caveat.trial else ""
+    return f" Seen at {sizes}." if sizes else ""
+
+
 def _evidence(verification: Verification) -> Text:
     heading = level(verification.level)
     if verification.trials:
@@ -98,7 +116,11 @@ def _evidence(verification: Verification) -> Text:
     for accuracy in verification.accuracy:
         inputs = count(accuracy.samples, "made-up input" if accuracy.made_up else "held-out sample")
         found += [text(f"{accuracy.step}, on {inputs}: {words}") for words in accuracy.in_words()]
-    return lines([line for line in found if line] + _warnings(verification.warnings))
+    found.append(text(f"fidelity: {verification.fidelity}" if verification.fidelity else ""))
+    # The reason for a low level is a caveat too, and need not be read twice.
+    reason = verification.reason
+    caveats = [c for c in verification.caveats if not (reason and (reason in c.message or c.message in reason))]
+    return lines([line for line in found if line] + caveat_lines(caveats) + _warnings(verification.warnings))
 
 
 def _agreement(verification: Verification) -> str:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from onnxmill.core.evidence import Caveat, Fidelity
 from onnxmill.core.schemas.base import Answer
 from onnxmill.core.schemas.jobs import JobError, State
 from onnxmill.core.verify_options import Level
@@ -29,6 +30,15 @@ class LevelCounts(Answer):
     none: int
 
 
+class FidelityCounts(Answer):
+    """A batch's jobs whose outputs were compared, by how close the result is."""
+
+    identical: int = 0
+    rounding: int = 0
+    loosened: int = 0
+    budget: int = 0
+
+
 class Batch(Answer):
     id: str
     state: State
@@ -39,6 +49,9 @@ class Batch(Answer):
     """How many models have been found."""
     counts: BatchCounts
     levels: LevelCounts
+    fidelities: FidelityCounts = FidelityCounts()
+    with_caveats: int = 0
+    """How many of the results have a caveat."""
     cached: int
     """How many of the results came from the cache."""
     created_at: datetime
@@ -91,6 +104,8 @@ class BatchRow(Answer):
     error_code: str | None = None
     error_step: str | None = None
     error_message: str | None = None
+    fidelity: Fidelity | None = None
+    caveats: list[Caveat] = []
 
 
 class FailureGroup(Answer):

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from onnxmill.core.evidence import Caveat, Fidelity
 from onnxmill.core.schemas.base import Answer
 from onnxmill.core.verify_options import Level
 
@@ -21,6 +22,8 @@ class Derivation(Answer):
     pipeline_name: str | None
     level: Level
     """The level that verification reached."""
+    fidelity: Fidelity | None = None
+    caveats: list[Caveat] = []
     cached: bool
     tools: dict[str, str]
     submitted_by: str

@@ -71,5 +71,10 @@ def _visible_to(permissions: Permissions) -> ColumnElement[bool]:
 def _as_batch(row: AnyRow) -> Batch:
     fields = row._asdict()
     queued = row.jobs - row.running - row.succeeded - row.failed - row.cancelled
-    derived = {"counts": {**fields, "queued": queued}, "levels": fields, "listing": row.stage in ("listing", "queuing")}
+    derived = {
+        "counts": {**fields, "queued": queued},
+        "levels": fields,
+        "fidelities": fields,
+        "listing": row.stage in ("listing", "queuing"),
+    }
     return Batch.model_validate({**fields, **row.options, **row.selection, **derived})

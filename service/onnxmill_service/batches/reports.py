@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from onnxmill.core.errors import listing
+from onnxmill.core.report import Report
 from onnxmill.core.schemas.batches import Batch, BatchReport, BatchRow, FailureGroup
 from onnxmill.core.schemas.jobs import JobError, State
 from onnxmill_service.database.columns import AnyRow
@@ -74,6 +75,9 @@ def _as_row(job: AnyRow) -> BatchRow:
 
 def _findings(report: dict[str, Any]) -> dict[str, Any]:
     findings = {"level": report["verification"]["level"], "level_reason": report["verification"]["reason"]}
+    findings |= {name: report["verification"][name] for name in report["verification"].keys() & {"fidelity", "caveats"}}
+    if report.get("results"):
+        findings["caveats"] = Report.model_validate(report).overall.caveats
     for moment in ("before", "after"):
         model = report[moment]
         findings[f"opset_{moment}"] = model["opsets"].get("ai.onnx")
@@ -90,6 +94,8 @@ def as_csv(rows: Iterable[BatchRow]) -> bytes:
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, list):
+        value = "\n".join(f"{caveat.kind}: {caveat.message}" for caveat in value)
     if isinstance(value, bool):
         return str(value).lower()
     return f"'{value}" if isinstance(value, str) and _NOT_TEXT_TO_A_SPREADSHEET.match(value) else value

@@ -18,6 +18,7 @@ from sqlalchemy import (
     text,
 )
 
+from onnxmill.core.evidence import Fidelity
 from onnxmill.core.verify_options import Level
 from onnxmill_service.database.columns import JsonDocument, Serial, UtcDateTime
 
@@ -144,6 +145,7 @@ IS_UNFINISHED = text("finished_at IS NULL")
 
 # Kept in step with the jobs, in the transactions that change them, so that reading a batch's status counts nothing.
 COUNTERS = ("total", "jobs", "succeeded", "failed", "cancelled", "cached", *get_args(Level))
+_LATER_COUNTERS = ("with_caveats", *get_args(Fidelity))
 
 batches = Table(
     "batches",
@@ -172,6 +174,7 @@ batches = Table(
     *(Column(name, Integer, nullable=False, default=0) for name in COUNTERS),
     Column("created_at", UtcDateTime, nullable=False),
     Column("finished_at", UtcDateTime),
+    *(Column(name, Integer, nullable=False, server_default="0") for name in _LATER_COUNTERS),
     CheckConstraint("stage IN ('listing', 'queuing', 'done', 'stopped')", name="stage"),
     Index("batches_to_plan", "not_before", postgresql_where=IS_PLANNING, sqlite_where=IS_PLANNING),
     Index("batches_unfinished", "submitted_by", postgresql_where=IS_UNFINISHED, sqlite_where=IS_UNFINISHED),

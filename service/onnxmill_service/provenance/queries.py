@@ -106,4 +106,6 @@ def _jobs_next_to(
 
 
 def _as_derivation(row: AnyRow, depth: int) -> Derivation:
-    return Derivation.model_validate({**row._asdict(), "depth": depth, "level": row.report["verification"]["level"]})
+    verification = row.report["verification"]
+    evidence = {name: verification[name] for name in verification.keys() & {"level", "fidelity", "caveats"}}
+    return Derivation.model_validate({**row._asdict(), "depth": depth, **evidence})

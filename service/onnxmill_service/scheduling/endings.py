@@ -21,6 +21,7 @@ from onnxmill_service.provenance.records import ProvenanceRecord, add_provenance
 from onnxmill_service.scheduling.metrics import count_endings
 
 MAX_MESSAGE_CHARACTERS = 2000  # the standard asks for bodies under 20 kB
+MAX_CAVEATS, MAX_CAVEAT_CHARACTERS = 10, 300
 
 
 def end_jobs(
@@ -69,7 +70,9 @@ def _count_ended(connection: Connection, batch_ids: Iterable[str | None], state:
     """Count jobs that have just ended. `batch_ids` has one entry for each."""
     counters = [state]
     if isinstance(outcome, ProvenanceRecord):
-        counters += [outcome.report.verification.level, *["cached"] * outcome.cached]
+        verification = outcome.report.overall
+        counters += [verification.level, *["cached"] * outcome.cached, *["with_caveats"] * bool(verification.caveats)]
+        counters += [verification.fidelity] if verification.fidelity else []
     for batch_id, count in _by_batch(batch_ids):
         sums = {name: batches.c[name] + count for name in counters}
         counting = update(batches).where(batches.c.id == batch_id).values(sums)
@@ -115,6 +118,11 @@ def _announce_job(connection: Connection, job: AnyRow, record: ProvenanceRecord 
         "digest": record.result_digest,
         "cached": record.cached,
         "verification": record.report.verification.level,
+        "fidelity": record.report.verification.fidelity,
+        "caveats": [
+            {"kind": caveat.kind, "message": caveat.message[:MAX_CAVEAT_CHARACTERS]}
+            for caveat in record.report.overall.caveats[:MAX_CAVEATS]
+        ],
     }
     add_callback(connection, url, "job", data)
 
@@ -123,6 +131,7 @@ def _announce_batch(connection: Connection, batch_id: str) -> None:
     batch = batch_by_id(connection, batch_id)
     if batch.callback_url:
         data = batch.model_dump(include={"id", "state", "source", "destination", "labels", "total", "counts", "levels"})
+        data |= batch.model_dump(include={"fidelities", "with_caveats"})
         add_callback(connection, batch.callback_url, "batch", data | {"error": _brief(batch.model_dump()["error"])})
 
 
