@@ -120,23 +120,13 @@ def _chosen(result: Ran) -> list[int]:
 
 def _outcomes(model: Snapshot, feeds: list[Values], *, default_options: bool = True) -> Iterator[Values | RunFailed]:
     """Yield what each feed gives, as far as the first failure."""
+    if not feeds[0].keys().isdisjoint(stored_names(model.proto.graph)):
+        model = model.without_defaults(feeds[0])
     try:
-        with closing(Session(_taking(model, feeds[0]), default_options=default_options)) as session:
+        with closing(Session(model, default_options=default_options)) as session:
             yield from map(session.run, feeds)
     except RunFailed as error:
         yield error
-
-
-def _taking(model: Snapshot, feed: Values) -> Snapshot:
-    """Return the model without the defaults that the feed overrides."""
-    if feed.keys().isdisjoint(stored_names(model.proto.graph)):
-        return model
-    model = model.copy()
-    stored = model.proto.graph.initializer
-    for index in reversed(range(len(stored))):
-        if stored[index].name in feed:
-            del stored[index]
-    return model
 
 
 def _is_machines_limit(result: Snapshot, source: Snapshot, outcome: Values | RunFailed) -> bool:

@@ -23,7 +23,7 @@ from onnxmill.verify.frames import Frame
 from onnxmill.verify.freed import FreedAxes
 from onnxmill.verify.graph_diff import GraphDiff, Region, restore_inner_names
 from onnxmill.verify.history import Segment
-from onnxmill.verify.hunt.defaults import check_overridden_defaults, with_inputs_required
+from onnxmill.verify.hunt.defaults import check_overridden_defaults
 from onnxmill.verify.hunt.hunter import Hunter
 from onnxmill.verify.hunt.values import PLAIN
 from onnxmill.verify.inlining import inline_functions
@@ -83,8 +83,8 @@ class _Comparison:
         at_outputs: Tolerance,
     ) -> None:
         self._segment, self._given, self._in_regions, self._at_outputs = segment, given, in_regions, at_outputs
-        self._saved = with_inputs_required(result, given.names)
-        self._source, flat = with_inputs_required(source, given.names), self._saved.copy()
+        self._saved = result.without_defaults(given.names)
+        self._source, flat = source.without_defaults(given.names), self._saved.copy()
         for model in (self._source, flat):
             inline_functions(model.proto)
         if "" in opsets_of(flat.proto):

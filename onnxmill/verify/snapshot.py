@@ -1,6 +1,7 @@
 """A model as verification holds it: a protobuf whose weights stay in their files."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -70,3 +71,13 @@ class Snapshot:
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
         return Snapshot(proto, self.folder, self.weights_bytes, self.file)
+
+    def without_defaults(self, fed: Iterable[str]) -> "Snapshot":
+        """Return a copy in which these inputs must be fed."""
+        model = self.copy()
+        graph = model.proto.graph
+        inputs = {value.name for value in graph.input}.intersection(fed)
+        for index in reversed(range(len(graph.initializer)) if inputs else ()):
+            if graph.initializer[index].name in inputs:
+                del graph.initializer[index]
+        return model

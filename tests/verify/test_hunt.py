@@ -210,3 +210,11 @@ def test_one_axis_name_is_given_two_sizes_at_each_of_its_places(jobs):
     for operator in ("Greater", "Less"):
         verification = jobs.compare(model.format(f"{operator}(h, w)"), model.format(f"{operator}(h, h)"))
         assert "axis_name" in [caveat.kind for caveat in verification.caveats]
+
+
+def test_every_remainder_of_a_product_of_sizes_is_tried(jobs):
+    model = """g (float[h,w] x) => (float[?] y) <int64[1] flat = {{-1}}, int64 four = {{4}}, int64 bad = {{{}}}> {{
+        p = Reshape(x, flat)  n = Size(p)  r = Mod(n, four)
+        hit = Equal(r, bad)  m = Neg(p)  y = Where(hit, {}, p) }}"""
+    for remainder in range(4):
+        jobs.told_apart(model.format(remainder, "p"), model.format(remainder, "m"))

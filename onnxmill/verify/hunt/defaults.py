@@ -16,7 +16,6 @@ from onnxmill.verify.hunt.values import as_type
 from onnxmill.verify.regions import RegionChecker
 from onnxmill.verify.runtime import RunFailed, Session, Values
 from onnxmill.verify.scope import Scope
-from onnxmill.verify.snapshot import Snapshot
 
 _MOST_DEFAULTS = 6
 """A model that lists all its weights as inputs has hundreds, which nobody overrides."""
@@ -27,9 +26,7 @@ def check_overridden_defaults(baseline: Baseline, changes: GraphDiff, tolerance:
         return
     if not (defaults := _defaults(changes)):
         return
-    source, result = (
-        Scope.main(with_inputs_required(scope.model, set(defaults))) for scope in (changes.source, changes.result)
-    )
+    source, result = (Scope.main(scope.model.without_defaults(defaults)) for scope in (changes.source, changes.result))
     first, frames = baseline.trials[0], []
     for name, default in defaults.items():
         summary = first.summary.model_copy(update={"values": f"the default of {name!r} overridden"})
@@ -43,17 +40,6 @@ def check_overridden_defaults(baseline: Baseline, changes: GraphDiff, tolerance:
         return
     outputs = list(zip(source.outputs, result.outputs, strict=True))
     RegionChecker(tolerance).check(GraphDiff(source, result, changes.segment, {}, outputs=outputs), frames, types)
-
-
-def with_inputs_required(model: Snapshot, fed: set[str]) -> Snapshot:
-    """Return a copy without the defaults of the inputs that the user feeds."""
-    model = model.copy()
-    graph = model.proto.graph
-    fed = fed & {value.name for value in graph.input}
-    for index in reversed(range(len(graph.initializer)) if fed else ()):
-        if graph.initializer[index].name in fed:
-            del graph.initializer[index]
-    return model
 
 
 def _defaults(changes: GraphDiff) -> dict[str, Array]:

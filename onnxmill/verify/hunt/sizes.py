@@ -14,6 +14,7 @@ _MOST_AXES = 8
 _MOST_THRESHOLDS = 12
 _MOST_SUMS = 12
 _SMALL_SIZES = 4
+_MOST_LEAPS = 24
 
 Item = TypeVar("Item")
 
@@ -67,7 +68,7 @@ class SizePlanner:
         turns = [atom.operands[0] - atom.operands[1] for atom in atoms if atom.kind in ("min", "max", "quotient")]
         around = (sizes for turn in dict.fromkeys(turns) for sizes in self._around(base, turn, (1, 0, -1, 2)))
         divisors = [atom.operands[1] for atom in atoms if atom.kind == "quotient"]
-        period = Landmarks(period=max([2, *(divisor for divisor in divisors if isinstance(divisor, int))]) % _MOST_SUMS)
+        period = Landmarks(period=max([2, *(n for n in divisors if isinstance(n, int) and n < _MOST_LEAPS)]))
         general = (aim.sizes for aim in self.aims(base, (size for pair in pairs for size in pair), period))
         for sizes in filter(None, map(self.fit, itertools.chain(general, around))):
             numbers = [(evaluate(old, sizes), evaluate(new, sizes)) for old, new in pairs]
@@ -106,11 +107,25 @@ class SizePlanner:
             yield base | dict.fromkeys(axes, size)
 
     def _remainders(self, base: Sizes, dims: list[Size], period: int) -> Iterator[Sizes]:
-        for step in range(1, max(period, _SMALL_SIZES) + 1):
-            for dim in dims:
-                if step < period:
-                    yield from self._around(base, dim - ((evaluate(dim, base) or 0) + step), (0,))
-                yield from self._around(base, dim - step, (0,))
+        small = (
+            sizes
+            for size in range(1, _SMALL_SIZES + 1)
+            for dim in dims
+            for sizes in self._around(base, dim - size, (0,))
+        )
+        return interleaved([*(self._other_remainders(base, dim, period) for dim in dims), small])
+
+    def _other_remainders(self, base: Sizes, dim: Size, period: int) -> Iterator[Sizes]:
+        """Grow each axis in turn. A count of patches moves in leaps, so one axis alone may skip some."""
+        pending, seen = [base], {(evaluate(dim, base) or 0) % period}
+        for sizes in itertools.islice(pending, _MOST_LEAPS):
+            for grown in self._around(sizes, dim - ((evaluate(dim, sizes) or 0) + 1), (0,)):
+                pending += [grown] if grown not in pending else []
+                if (remainder := (evaluate(dim, grown) or 0) % period) not in seen:
+                    seen.add(remainder)
+                    yield grown
+            if len(seen) == period:
+                return
 
     def _sums(self, base: Sizes, axes: list[str]) -> Iterator[Sizes]:
         """A cache is read only if the mask is as long as it and the new tokens together, which no operator demands."""
