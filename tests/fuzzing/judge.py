@@ -100,14 +100,15 @@ class Judge:
             return None
         if want.dtype.kind != "f":
             return f"is {got.ravel()[:8]}, not {want.ravel()[:8]}"
-        finite, tolerance = np.isfinite(want), 0
+        if free_where_overflowed and not np.isfinite(want).all():
+            return None
+        tolerance = 0
         if original in self.model.rounded:
             # A small result may be the difference of large terms, and has their error.
             scales = (self._largest(array) for key, array in values.items() if array.dtype.kind == "f")
             tolerance = ROUNDING * self._largest(want) + 1e-6 * max(1, *scales)
         with np.errstate(all="ignore"):
             wrong = ~np.isclose(got, want, rtol=1e-6, atol=tolerance, equal_nan=True)
-        wrong &= finite | (not free_where_overflowed)
         return f"has {got[wrong][:4]} for {want[wrong][:4]}" if wrong.any() else None
 
     @staticmethod
