@@ -1,6 +1,6 @@
 """Converts a whole model, or leaves it as it was and says what stands in the way."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -12,12 +12,13 @@ from onnxmill.core.errors import UnsupportedConversion
 from onnxmill.decompose.tracking import source_opsets
 from onnxmill.files.soundness import put_in_order
 from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, listed_weights_hint
-from onnxmill.graph.dtypes import dtype_name, type_string
-from onnxmill.graph.schemas import NEWEST_OPSET, is_standard, schema_at, steps_between
-from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, defined_values, graph_owners
+from onnxmill.graph.dtypes import dtype_name
+from onnxmill.graph.schemas import NEWEST_OPSET, is_standard
+from onnxmill.graph.walk import all_graphs, default_opset, defined_values, graph_owners
 from onnxmill.opsets.converter import Blocker, Converter, Treatment
-from onnxmill.opsets.element_types import doubtful_values, present_types
-from onnxmill.opsets.reviewed import adapter_for, successor_for, workaround_for
+from onnxmill.opsets.element_types import present_types
+from onnxmill.opsets.in_place import make_edits, plan_edits
+from onnxmill.opsets.reviewed import successor_for
 
 LOWEST_TARGET = 9
 """How far down a model can be taken. Going up has no such bound."""
@@ -38,15 +39,19 @@ def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
     _check_range(source, target)
     opsets = source_opsets(model)
     flatten = ir_version is not None and ir_version < _FIRST_IR_WITH_FUNCTIONS and bool(model.functions)
-    if ir_version is None and _needs_only_labels(model, opsets, target):
-        conversion = Conversion(model, _all_relabelled(opsets))
+    present = present_types(model)
+    if ir_version is None and (plan := plan_edits(model, opsets, target, present)) is not None:
+        if plan:
+            _set_ir_version(model, max(model.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
+        conversion = Conversion(model, make_edits(model, opsets, target, plan))
     else:
         put_in_order(model)
         conversion = _attempt(model, target, flatten=flatten)
         if conversion.blockers:
             raise _refusal(model, source, target, conversion.blockers)
+        present = present_types(conversion.model)
     _label(conversion.model, target)
-    _set_ir_version(conversion.model, _choose_ir_version(conversion.model, ir_version))
+    _set_ir_version(conversion.model, _choose_ir_version(conversion.model, ir_version, present))
     model.graph, model.ir_version = conversion.model.graph, conversion.model.ir_version
     functions = dict(conversion.model.functions)
     model.functions.clear()
@@ -67,37 +72,6 @@ def _check_range(source: int, target: int) -> None:
             f"A model can be taken down as far as opset {LOWEST_TARGET}, and not to {target}.",
             details={"lowest_target": LOWEST_TARGET},
         )
-
-
-def _needs_only_labels(model: ir.Model, opsets: Mapping[ir.Node, int], target: int) -> bool:
-    """Say whether the schemas and the declared types show, with no analysis, that every node may stay as it is."""
-    present = present_types(model)
-    for node, source in opsets.items():
-        if not is_standard(node, source):
-            if successor_for(node, source, target):
-                return False
-            continue
-        if workaround_for(node.op_type, source, target):
-            return False
-        steps = steps_between(node.op_type, source, target)
-        if any(adapter_for(node.op_type, version, going_up=target > source) for version in steps):
-            return False
-        before, after = schema_at(node.op_type, source), schema_at(node.op_type, target)
-        if after.deprecated or len(node.inputs) < after.input_counts.start:
-            return False
-        doubtful = set(doubtful_values(node, before, after, present)) if before.version != after.version else ()
-        for parameter, value in after.parameters(node) if doubtful else ():
-            if value in doubtful and (value.type is None or type_string(value.type) not in after.allowed[parameter]):
-                return False
-    return True
-
-
-def _all_relabelled(opsets: Mapping[ir.Node, int]) -> Mapping[str, Counter[Treatment]]:
-    treatments: defaultdict[str, Counter[Treatment]] = defaultdict(Counter)
-    for node, opset in opsets.items():
-        if is_standard(node, opset):
-            treatments[node.op_type]["relabelled"] += 1
-    return treatments
 
 
 def _attempt(model: ir.Model, target: int, *, flatten: bool = False) -> Conversion:
@@ -144,8 +118,8 @@ def _label(model: ir.Model, target: int) -> None:
             owner.opset_imports[""] = target
 
 
-def _choose_ir_version(model: ir.Model, wanted: int | None) -> int:
-    lowest, cause = _lowest_ir_version(model)
+def _choose_ir_version(model: ir.Model, wanted: int | None, present: frozenset[DataType]) -> int:
+    lowest, cause = _lowest_ir_version(model, present)
     if wanted is not None and wanted > onnx.IR_VERSION:
         raise UnsupportedConversion(f"IR version {wanted} is newer than {onnx.IR_VERSION}, the newest that onnx knows.")
     if wanted is not None and wanted < lowest:
@@ -183,14 +157,16 @@ _LAST_TYPES = {
 }
 
 
-def _lowest_ir_version(model: ir.Model) -> tuple[int, str]:
+def _lowest_ir_version(model: ir.Model, present: frozenset[DataType]) -> tuple[int, str]:
     """Return the version, and what in the model calls for it. A runtime as old as the opset then loads it."""
     needs = {3: "any model"}
-    for dtype in sorted(present_types(model)):
+    for dtype in sorted(present):
         version = next((version for last, version in _LAST_TYPES.items() if dtype <= last), onnx.IR_VERSION)
         needs[version] = f"the type {dtype_name(dtype)}"
-    needs.update(_structural_needs(model))
-    used = {"", "ai.onnx"} | {node.domain for node in all_nodes(model)}  # optimizers import every domain they know
+    graphs = list(all_graphs(model))
+    nodes = [node for graph in graphs for node in graph]
+    needs.update(_structural_needs(model, graphs, nodes))
+    used = {"", "ai.onnx"} | {node.domain for node in nodes}  # optimizers import every domain they know
     for domain, opset in model.opset_imports.items():
         if domain in used and (first := _first_ir_version(domain or "ai.onnx", opset)) is not None:
             needs[first] = f"opset {opset} of {domain or 'ai.onnx'}"
@@ -202,8 +178,8 @@ def _first_ir_version(domain: str, opset: int) -> int | None:
     return min((version for (name, released), version in later if name == domain and released >= opset), default=None)
 
 
-def _structural_needs(model: ir.Model) -> dict[int, str]:
-    functions, graphs = model.functions.values(), list(all_graphs(model))
+def _structural_needs(model: ir.Model, graphs: list[ir.Graph], nodes: list[ir.Node]) -> dict[int, str]:
+    functions = model.functions.values()
     has_weights = any(graph.initializers for graph in graphs)
     features = {
         (4, "its initializers"): has_weights and model.ir_version >= FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS,
@@ -211,7 +187,7 @@ def _structural_needs(model: ir.Model) -> dict[int, str]:
         (_FIRST_IR_WITH_FUNCTIONS, "local functions"): bool(functions),
         (9, "attribute defaults"): any(a.value is not None for f in functions for a in f.attributes.values()),
         (10, "function overloads"): any(function.overload for function in functions),
-        (11, "device configurations"): any(node.device_configurations for node in all_nodes(model)),
+        (11, "device configurations"): any(node.device_configurations for node in nodes),
     }
     return dict(need for need, is_present in features.items() if is_present)
 

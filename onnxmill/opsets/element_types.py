@@ -9,7 +9,7 @@ from onnx_ir import DataType
 from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
 from onnxmill.graph.dtypes import dtype_name, tensor_string, type_string
 from onnxmill.graph.schemas import Schema
-from onnxmill.graph.walk import all_graphs, all_nodes, defined_values
+from onnxmill.graph.walk import all_graphs, defined_values
 
 # Each holds every value of its key. onnxruntime has more kernels for the earlier ones.
 _SMALL_INTEGER_HOMES = (DataType.INT32, DataType.INT64, DataType.FLOAT)
@@ -88,9 +88,9 @@ def _loses_any(before: frozenset[str], after: frozenset[str], present: frozenset
 
 def present_types(model: ir.Model) -> frozenset[DataType]:
     """Return every element type that the model declares, stores or asks an operator to make."""
-    values = (value for graph in all_graphs(model) for value in defined_values(graph))
-    found = {value.dtype for value in values if value.dtype is not None}
-    attributes = [attribute for node in all_nodes(model) for attribute in node.attributes.values()]
+    graphs = list(all_graphs(model))
+    found = {kind.dtype for graph in graphs for value in defined_values(graph) if (kind := value.type) is not None}
+    attributes = [attribute for graph in graphs for node in graph for attribute in node.attributes.data.values()]
     attributes += [attribute for function in model.functions.values() for attribute in function.attributes.values()]
     type_names = _names_of_type_attributes([attribute for attribute in attributes if attribute.is_ref()])
     for attribute in attributes:

@@ -37,8 +37,8 @@ def relabel(model: ir.Model, opset: int) -> None:
 
 def _first_misfit(model: ir.Model, opset: int) -> str | None:
     for node in all_nodes(model):
-        is_standard = not node.domain and node.op_type in versions() and node.op_identifier() not in model.functions
-        if is_standard and (fault := _fault(node, opset)):
+        is_standard = not node.domain and node.op_type in versions()
+        if is_standard and (fault := _fault(node, opset)) and node.op_identifier() not in model.functions:
             return f"the {describe_node(node)} {fault}"
     return None
 

@@ -135,3 +135,18 @@ def test_a_node_that_cannot_run_is_no_internal_error():
     text = "g (float[2] x) => (float[?] y) <int64 a = {3}> { y = CumSum (x, a) }"
     with pytest.raises(onnxmill.Error, match="CumSum"):
         onnxmill.convert_opset(model_at(text, 11), opset=10)
+
+
+@pytest.mark.parametrize(("source", "target"), [(9, 18), (11, 13), (11, 21)])
+def test_a_model_that_is_converted_in_place_comes_out_as_from_the_whole_converter(source, target):
+    text = """g (float[n,4] x, bool c) => (float[?,?] y) { a, b = Split <axis = 1> (x)
+        p, q = Split <split = [1,3], axis = 1> (x)
+        m = ReduceMean <axes = [1]> (q) s = Add (a, m) u = Unsqueeze <axes = [0]> (s) r = ReduceSum (u)
+        y = If (c) <then_branch = t () => (float[?,?] d) { d = Squeeze <axes = [0]> (u) },
+                    else_branch = e () => (float[?,?] f) { f = Squeeze <axes = [0]> (r) }> }"""
+    in_place, copied = model_at(text, source), model_at(text, source)
+    graph = in_place.graph
+    report = onnxmill.convert_opset(in_place, opset=target)
+    other = onnxmill.convert_opset(copied, opset=target, ir_version=in_place.ir_version)
+    assert in_place.graph is graph
+    assert (ir.to_proto(in_place), report.operators) == (ir.to_proto(copied), other.operators)

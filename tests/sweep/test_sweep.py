@@ -6,6 +6,7 @@ import random
 import pytest
 
 import onnxmill
+from onnxmill.opsets import conversion
 from onnxmill.opsets.adapters import all_adapters
 from onnxmill.opsets.converter import Converter
 from onnxmill.opsets.crossings import RETIRED, WORKAROUNDS
@@ -40,6 +41,7 @@ def test_no_adapter_is_left_out(monkeypatch):
         return made
 
     monkeypatch.setattr(Converter, "_apply", record)
+    monkeypatch.setattr(conversion, "plan_edits", lambda *arguments: None)  # so that every adapter passes there
     missing = {(crossing.op_type, adapter) for crossing, adapter in all_adapters().items()}
     missing |= {*RETIRED.items(), *((op_type, adapter) for op_type, (_, adapter) in WORKAROUNDS.items())}
     in_turns = itertools.zip_longest(*(family for families in GROUPS.values() for family in families))

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.decompose.building import NodeView, Ops, Refusal, Replacement
-from onnxmill.decompose.moves import attribute_to_input, count_axes_from_front, swap_axes
+from onnxmill.decompose.moves import at_least_float32, attribute_to_input, count_axes_from_front, swap_axes
 from onnxmill.opsets.crossings import down, up
 
 _SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
@@ -64,6 +64,12 @@ def gelu(node: NodeView, op: Ops) -> Replacement:
 def celu(node: NodeView, op: Ops) -> Replacement:
     x, alpha = node.input(), node["alpha"]
     return op.Where(op.Greater(x, 0), x, op.Mul(op.Elu(op.Div(x, alpha)), alpha))  # x / alpha may overflow
+
+
+@down(10, "ThresholdedRelu")
+def thresholded_relu(node: NodeView, op: Ops) -> Replacement:
+    """The threshold is a float32, and would move if it were rounded to float16."""
+    return op.Where(op.Greater(at_least_float32(op, node.input()), node["alpha"]), node.input(), 0)
 
 
 @down(14, "Relu")

@@ -34,7 +34,8 @@ _ALL_ROUNDS = f"""
             }}>
     }}
 """
-_HAVE_KERNELS = (ir.DataType.FLOAT16, ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT32, ir.DataType.INT64)
+_ACCUMULATORS = (ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT32, ir.DataType.INT64)
+"""onnxruntime lacks kernels for other integers, and a partial sum of 16-bit floats may overflow."""
 
 
 @down(11, "CumSum")
@@ -62,7 +63,7 @@ def running(op: Ops, combine: str, rows: ir.Value, keys: ir.Value | None = None)
         dtype is ir.DataType.UINT64 and combine in ("Max", "Min")
     ):
         raise Refusal(f"older operators cannot accumulate {dtype.name.lower()}")
-    if dtype not in _HAVE_KERNELS:
+    if dtype not in _ACCUMULATORS:
         rows = op.cast(rows, ir.DataType.INT64 if dtype.is_integer() else ir.DataType.FLOAT)
     keys, count = keys or op.Mul(places, 0), op.static(rows, 0)
     if count is None:

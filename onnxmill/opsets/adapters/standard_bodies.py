@@ -9,7 +9,6 @@ from onnxmill.opsets.crossings import down, up
 _OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 
 
-@down(10, "ThresholdedRelu")
 @down(11, "DynamicQuantizeLinear")
 @down(14, "HardSwish")
 @down(15, "Bernoulli")

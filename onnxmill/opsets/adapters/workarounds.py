@@ -40,6 +40,14 @@ def normalization_that_fits_its_definition(node: NodeView, op: Ops) -> Replaceme
     return op.cast(op.again(op.cast(node.input(), DataType.FLOAT))[0], dtype)
 
 
+@workaround(range(18, NEWEST_OPSET + 1), "ReduceLogSumExp")
+def log_sum_exp_in_float32(node: NodeView, op: Ops) -> Replacement:
+    """From 18, onnxruntime takes float16 through the standard's definition, whose exponentials overflow."""
+    if op.tracker.opsets[node.ir] >= 18 or op.tracker.dtype(node.input()) is not DataType.FLOAT16:
+        return None
+    return op.cast(op.again(op.cast(node.input(), DataType.FLOAT), node.optional(1))[0], DataType.FLOAT16)
+
+
 @workaround(range(_FIRST_OPSET_WITH_OUTPUT_DTYPE, NEWEST_OPSET + 1), "DequantizeLinear")
 def quantized_past_rearrangements(node: NodeView, op: Ops) -> None:
     """onnxruntime's optimizer carries int8 quantization past such nodes, and here does it so that the model is invalid.
