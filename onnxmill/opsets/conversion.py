@@ -31,6 +31,7 @@ class Conversion:
     inlined: list[ir.OperatorIdentifier] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
+    is_in_place: bool = False
 
 
 def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
@@ -43,7 +44,7 @@ def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
     if ir_version is None and (plan := plan_edits(model, opsets, target, present)) is not None:
         if plan:
             _set_ir_version(model, max(model.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
-        conversion = Conversion(model, make_edits(model, opsets, target, plan))
+        conversion = Conversion(model, make_edits(model, opsets, target, plan), is_in_place=True)
     else:
         put_in_order(model)
         conversion = _attempt(model, target, flatten=flatten)

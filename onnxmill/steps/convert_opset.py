@@ -108,7 +108,8 @@ class ConvertOpset(Step[ConvertOpsetReport]):
         }
         report.inlined_functions = [f"{domain}.{name}" for domain, name, _ in outcome.inlined]
         is_edited = any(counts.adapted or counts.rebuilt for counts in report.operators.values())
-        if is_edited or (target != source and any(any(map(len, subgraphs(node))) for node in all_nodes(model))):
+        is_reshaped = is_edited and not outcome.is_in_place  # an attribute that becomes an input infers as before
+        if is_reshaped or (target != source and any(any(map(len, subgraphs(node))) for node in all_nodes(model))):
             report.warnings += reconcile(model, inline=True)
         report.changed = (
             is_edited or bool(report.assumed_opset) or (source, source_ir_version) != (target, model.ir_version)
