@@ -37,6 +37,7 @@ ROUNDS = 3
 MB = 10**6
 
 MOST_MEMORY, MOST_WORKER_MEMORY = 250 * MB, 400 * MB
+MOST_SPLITTING_MEMORY = 300 * MB
 MOST_TIME_OVER_COPY, MOST_TIME_OVER_ONNX = 1.5, 1 / 3
 
 WITH_ONNX = """
@@ -127,6 +128,14 @@ def command_line(local: bool) -> Iterator[bool]:
             yield verdict(peak < 2 * size, f"{title}: {figures}")
 
 
+def splitting(local: bool) -> Iterator[bool]:
+    with stack_of_layers(4 * LAYERS_IN_A_GB, external=True) as source, tempfile.TemporaryDirectory() as folder:
+        _, peak = measure(*ONNXMILL, "split", source, "--parts", 4, "--verify", "structure", "-o", f"{folder}/m.onnx")
+        read, written = (sum(path.stat().st_size for path in each.iterdir()) for each in (source.parent, Path(folder)))
+        figures = f"a peak of {peak / MB:.0f} MB, and {written / read:.3f} times the source's bytes on disk"
+        yield verdict(peak < MOST_SPLITTING_MEMORY and written < 1.01 * read, f"4 GB in four parts: {figures}")
+
+
 def service(local: bool) -> Iterator[bool]:
     with deployment(local) as mill:
         for title, (layers, external) in MODELS.items():
@@ -153,4 +162,4 @@ def peak_resident_bytes(pid: int) -> int:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, {part.__name__: part for part in (command_line, service)})
+    run_parts(__doc__, {part.__name__: part for part in (command_line, splitting, service)})

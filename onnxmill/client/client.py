@@ -127,7 +127,7 @@ class Client:
     ) -> Path:
         """Wait for a job, fetch its result, and return the path of the graph file.
 
-        `output` is that path if it ends in `.onnx`, and otherwise a folder. The other files go beside the graph file.
+        `output` is that path if it ends in `.onnx`, and otherwise a folder. Other files and results go beside it.
         For a batch, `output` is a folder, and is returned. It gets every result, laid out as at the destination.
         """
         if isinstance(work, Batch):

@@ -53,6 +53,7 @@ class Submission:
             return pipeline
         with accepting_remote_steps(self._step_types):
             pipeline = as_pipeline(pipeline)
+        pipeline = pipeline.with_resources(lambda at: at if _is_uri(at) else self._upload(model_files(Path(at), [])))
         document = pipeline.model_dump(mode="json", exclude_unset=True)
         for index, sample in enumerate(pipeline.verify.samples):
             if not _is_uri(sample):

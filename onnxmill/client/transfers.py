@@ -17,7 +17,7 @@ from onnxmill.client.errors import InvalidRequest, TransferCorrupted, Unexpected
 from onnxmill.client.local_files import LocalFile, describe
 from onnxmill.core.errors import WriteFailed
 from onnxmill.core.evidence import REPRODUCTION_NAME
-from onnxmill.core.manifest import ModelFile
+from onnxmill.core.manifest import ModelFile, name_beside
 from onnxmill.core.schemas.base import Answer
 from onnxmill.core.schemas.batches import Batch
 from onnxmill.core.schemas.jobs import Job
@@ -125,8 +125,11 @@ def _files(job: Job) -> list[ModelFile]:
 
 def _save(connection: Connection, job: Job, graph_path: Path, progress: TransferProgress | None) -> None:
     folder, (graph, *others) = graph_path.parent, _files(job)
+    further = job.result.results if job.result else []
+    others = list({file.name: file for file in (*others, *(f for each in further for f in each.files[1:]))}.values())
     try:
         targets = [(file, _inside(folder, file.name)) for file in others if not _is_there(folder, file)]
+        targets += [(each.files[0], _inside(folder, name_beside(graph_path.name, each.name))) for each in further]
         targets.append((graph, graph_path))  # last, so that no reader sees a graph without its weights
         folder.mkdir(parents=True, exist_ok=True)
         with scratch_folder(folder) as scratch:

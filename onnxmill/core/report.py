@@ -74,3 +74,8 @@ class Report(BaseModel):
             if caveat not in shared
         ]
         return self.verification.model_copy(update={"caveats": shared + further})
+
+    def verification_of(self, name: str | None) -> Verification:
+        """Return the verification that covers a result. A part's is that of the model which it was cut from."""
+        variant = (name or "").partition(".")[0]
+        return next((each.verification for each in self.results if each.name == variant), None) or self.verification

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import PurePosixPath
@@ -10,14 +10,22 @@ from pathlib import PurePosixPath
 from onnxmill.core.manifest import ModelFile
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.shapes import ENTRY_POINT_GROUP
-from onnxmill_service.provenance.records import tool_versions
+from onnxmill_service.provenance.records import FetchedModel, tool_versions
 
 
-def cache_key(source_digest: str, pipeline: Pipeline, samples: Sequence[ModelFile], result_name: str) -> str:
+def cache_key(
+    source_digest: str,
+    pipeline: Pipeline,
+    samples: Sequence[ModelFile],
+    result_name: str,
+    resources: Mapping[str, FetchedModel],
+) -> str:
     """Hash all that a result or its verification depends on.
 
     Defaults are filled in, so that writing one out changes nothing. Mappings keep their order, which globs may go by.
     """
+    # A second model counts by its bytes, and by its file's name, from which `merge` makes a prefix.
+    pipeline = pipeline.with_resources(lambda place: f"{resources[place].digest}/{resources[place].files[0].name}")
     work = [
         source_digest,
         pipeline.model_dump(mode="json", exclude={"verify": {"samples"}}),

@@ -115,7 +115,7 @@ def save_pipeline(
     connection: Connection, permissions: Permissions, name: str, pipeline: Pipeline
 ) -> tuple[SavedPipeline, bool]:
     """Return the version that holds the pipeline, and whether it is new. The newest is not saved twice in a row."""
-    sample_uris(permissions, pipeline)
+    check_readable(permissions, pipeline)
     digest = store_pipeline(connection, pipeline)
     while True:  # again if another request takes the version number first
         newest = find_version(connection, name)
@@ -138,10 +138,26 @@ def _check_owner(connection: Connection, caller: Caller, name: str) -> None:
         raise Forbidden(f"Only the key {owner!r} or an admin key may change the pipeline {name!r}. Use another name.")
 
 
+def check_readable(permissions: Permissions, pipeline: Pipeline) -> None:
+    """Raise unless the caller may read every file that the pipeline names."""
+    sample_uris(permissions, pipeline)
+    resource_uris(permissions, pipeline)
+
+
+def resource_uris(permissions: Permissions, pipeline: Pipeline) -> dict[str, Uri]:
+    """Return the second models that steps read, by how the pipeline spells them. Each must be the caller's to read."""
+    uris = {}
+    for resource in pipeline.resources():
+        try:
+            uris[resource.location] = uri = Uri.parse(canonical_file_uri(resource.location))
+        except ValueError as error:
+            raise InvalidPipeline(f"A step's `{resource.option}` cannot be read by a job: {error}") from None
+        permissions.check_read(uri)
+    return uris
+
+
 def sample_uris(permissions: Permissions, pipeline: Pipeline) -> list[Uri]:
     """Return the pipeline's sample files, which in a job must be URIs that the caller may read."""
-    if pipeline.variants or pipeline.resources() or any(step.adds_results for step in pipeline.steps):
-        raise InvalidPipeline("A job takes one model and gives one. For variants, split or merge, use `onnxmill run`.")
     try:
         uris = [Uri.parse(canonical_file_uri(sample)) for sample in pipeline.verify.samples]
     except ValueError as error:

@@ -1,6 +1,7 @@
 """Removes what is old and no longer needed. It touches no job, no provenance, and no file outside its own store."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -18,7 +19,7 @@ from onnxmill_service.database.tables import (
 )
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.registry import store_for
-from onnxmill_service.uris import Uri
+from onnxmill_service.uris import Uri, canonical_file_uri
 
 EXPIRING_ROWS: tuple[Column[datetime], ...] = (
     idempotency_keys.c.created_at,
@@ -40,7 +41,11 @@ def prune(
     """Return how much of each kind was removed."""
     cutoff = datetime.now(UTC) - timedelta(days=days)
     with database.read() as connection:
-        needed = {*_needed_by_jobs(connection), *_recorded(connection, settings, cutoff if recorded_results else None)}
+        needed = {
+            *_needed_by_jobs(connection),
+            *_second_models(connection),
+            *_recorded(connection, settings, cutoff if recorded_results else None),
+        }
 
     def is_needed(uri: Uri) -> bool:
         return any(Uri(uri.scheme, uri.segments[:length]) in needed for length in range(1, len(uri.segments) + 1))
@@ -57,6 +62,15 @@ def _needed_by_jobs(connection: Connection) -> Iterator[Uri]:
         yield from (Uri.parse(uri).parent for uri in row)
     for samples in connection.scalars(select(pipeline_documents.c.document[("verify", "samples")])):
         yield from (Uri.parse(sample.strip()) for sample in samples or ())
+
+
+def _second_models(connection: Connection) -> Iterator[Uri]:
+    """Any option that holds a URI is taken for one, since a plug-in's step may not be installed here."""
+    for document in connection.scalars(select(pipeline_documents.c.document)):
+        steps = [step for steps in (document["steps"], *document.get("variants", {}).values()) for step in steps]
+        for text in (option for step in steps for option in step.values() if isinstance(option, str)):
+            with suppress(ValueError):
+                yield Uri.parse(canonical_file_uri(text)).parent
 
 
 def _recorded(connection: Connection, settings: Settings, since: datetime | None) -> Iterator[Uri]:

@@ -10,7 +10,7 @@ import psutil
 from onnxmill_service.stores.folder import PARTIAL_SUFFIX
 from onnxmill_service.stores.s3 import PART_BYTES
 from tests.faults.marked_models import flaw_in
-from tests.faults.traffic import read
+from tests.faults.traffic import flaw_in_set, read, variant_uris
 from tests.support.servers import is_alive
 
 
@@ -47,6 +47,8 @@ def destinations(mill, orders):
             yield from _published(mill, destination, max(winners, key=lambda job: job["finished_at"]))
         elif read(mill, destination):
             yield f"{destination} holds a model, though no job succeeded."
+        elif "variants" in jobs[0]["pipeline"] and any(read(mill, uri) for uri in variant_uris(destination)):
+            yield f"A variant lies beside {destination}, though no job succeeded."
         elif all(job["error"]["code"] == "destination_exists" for job in jobs):
             yield f"Every job lost the race to {destination}."
 
@@ -55,11 +57,13 @@ def _published(mill, destination, job):
     def read_beside(name):
         return read(mill, f"{destination.rpartition('/')[0]}/{name}")
 
-    for file in job["result"]["files"]:
+    for file in (file for result in (job["result"], *job["result"]["results"]) for file in result["files"]):
         if hashlib.sha256(read_beside(file["name"]) or b"").hexdigest() != file["sha256"]:
             yield f"{file['name']} beside {destination} lacks the bytes that the job {job['id']} recorded."
             return
     if flaw := flaw_in(read(mill, destination), read_beside):
+        yield f"{destination} {flaw}."
+    if "variants" in job["pipeline"] and (flaw := flaw_in_set(mill, destination, read(mill, destination))):
         yield f"{destination} {flaw}."
     statement = mill.http.get(f"/v1/jobs/{job['id']}/provenance").json()
     if json.loads(read(mill, f"{destination}.intoto.json") or "null") != statement:

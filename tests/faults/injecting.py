@@ -164,6 +164,7 @@ class Faults:
     def race(self, **options):
         destination = f"{self.mill.out}/contested-{self.traffic.new_name()}/model.onnx"
         save = self.chance.choice([{}, {"weights_name": "{name}_data"}])
+        options["is_set"] = self.chance.random() < 0.5
         for source in [self.traffic.store(self.traffic.new_name()) for _ in range(4)]:
             self.traffic.send(source, destination, save=save, may_fail_with=("destination_exists",), **options)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import botocore.exceptions
 import httpx
+import onnx
 
 from onnxmill.core.schemas.jobs import FINAL_STATES
 from tests.faults.marked_models import SEVERAL_PARTS, SMALL, flaw_in, marked_model
@@ -18,6 +19,7 @@ IN_FLIGHT = 4
 BURST_SECONDS = 1
 """Jobs come in bursts, which leaves some of the CPU to the processes that are starting."""
 PATIENCE_SECONDS = 120
+VARIANTS = {name: [{"type": "set_metadata", "metadata": {"variant": name}}] for name in ("a", "b")}
 OUTAGES = (httpx.TransportError, botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError)
 
 
@@ -43,6 +45,22 @@ def read(mill, uri):
         return None
 
 
+def variant_uris(destination):
+    return [f"{destination.removesuffix('.onnx')}.{name}.onnx" for name in VARIANTS]
+
+
+def flaw_in_set(mill, destination, graph):
+    """Say what is wrong with the variants beside a destination that holds this graph, or return None."""
+    for uri in variant_uris(destination):
+        if (variant := read(mill, uri)) is None:
+            return f"lacks its variant {uri}"
+        if onnx.load_from_string(variant).doc_string != onnx.load_from_string(graph).doc_string:
+            return f"lies beside another model's variant, {uri}"
+        if flaw := flaw_in(variant, lambda name: read(mill, f"{destination.rpartition('/')[0]}/{name}")):
+            return f"has a variant that {flaw}"
+    return None
+
+
 @dataclass
 class Order:
     """A job that the API acknowledged."""
@@ -51,6 +69,7 @@ class Order:
     destination: str
     may_fail_with: tuple[str, ...]
     must_fail: bool
+    is_set: bool
     first_ending: dict | None = None
     """The job as its sender first saw it ended."""
 
@@ -97,12 +116,13 @@ class Traffic:
     def _put(self, content, name):
         return patiently(lambda: self.mill.put(content, name))
 
-    def send(self, source, destination=None, *, save=None, may_fail_with=(), must_fail=False, **options):
+    def send(self, source, destination=None, *, save=None, may_fail_with=(), must_fail=False, is_set=False, **options):
         destination = destination or f"{self.mill.out}/{self.new_name()}/model.onnx"
         pipeline = {"steps": [{"type": "rename_axes", "names": {"n": "batch"}}], "save": save or {}}
+        pipeline |= {"variants": VARIANTS} if is_set else {}
         body = {"source": source, "pipeline": pipeline, "destination": destination, **options}
         job = self._ask("POST", "/v1/jobs", json=body, headers={"Idempotency-Key": self.new_name()})
-        self.orders.append(order := Order(job["id"], destination, may_fail_with, must_fail))
+        self.orders.append(order := Order(job["id"], destination, may_fail_with, must_fail, is_set))
         return order
 
     def _ask(self, method, path, **options):
@@ -121,7 +141,7 @@ class Traffic:
             self.send(self._put(b"not a model", f"{name}/model.onnx"), may_fail_with=("invalid_model",), must_fail=True)
         else:
             columns = SEVERAL_PARTS if roll > 0.93 else SMALL
-            self.send(self.store(name, columns, external=self._chance.random() < 0.7))
+            self.send(self.store(name, columns, external=self._chance.random() < 0.7), is_set=0.04 <= roll < 0.25)
 
     def _keep_sending(self):
         last_ending = next_burst = time.monotonic()
@@ -141,15 +161,16 @@ class Traffic:
 
     def _keep_reading(self):
         while not self._ended.wait(0.02):
-            for destination in {order.destination for order in self.unfinished}:
+            for destination, is_set in {(order.destination, order.is_set) for order in self.unfinished}:
                 with suppress(*OUTAGES):
-                    self._look_at(destination)
+                    self._look_at(destination, is_set)
 
-    def _look_at(self, destination):
+    def _look_at(self, destination, is_set):
         if (graph := read(self.mill, destination)) is None:
             return
         self.reads += 1
         flaw = flaw_in(graph, lambda name: read(self.mill, f"{destination.rpartition('/')[0]}/{name}"))
+        flaw = flaw or (is_set and flaw_in_set(self.mill, destination, graph))
         # If the graph is still there, it lay beside those weights. If not, the model was replaced between the reads.
         if flaw and read(self.mill, destination) == graph:
             self.sightings.append(f"A reader saw that {destination} {flaw}.")

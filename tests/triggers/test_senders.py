@@ -243,3 +243,10 @@ def test_a_bad_archive(tmp_path, monkeypatch, content, code, cause):
     with pytest.raises(Exception, match=cause) as caught:
         archives.unpack_model(tmp_path / "packed", tmp_path / "model", lambda size: None, lambda: None)
     assert caught.value.code == code and not (tmp_path / "a.onnx").exists()
+
+
+def test_a_callback_lists_the_further_results(mill, receiver):
+    job = mill.run(mill.put(RELU), {"steps": [], "variants": {"typed": INFER}}, callback_url=receiver.url)
+    ((listed,),) = (callback["data"]["result"]["results"] for callback in receiver.verified())
+    (result,) = job["result"]["results"]
+    assert listed == {"name": "typed", "uri": result["uri"], "digest": result["digest"], "verification": "numeric"}

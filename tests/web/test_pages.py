@@ -9,6 +9,7 @@ from onnxmill import Pipeline
 from onnxmill_service.web.submitting import STARTERS
 from tests.support.deployments import unique
 from tests.support.job_models import INFER, endless, relu, with_weights
+from tests.support.layered import layered_model
 from tests.support.models import floats, parse, run_model
 from tests.support.zoo import zoo_path
 
@@ -172,3 +173,18 @@ def test_every_page_fits_a_phone_in_light_and_dark(page, busy):
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 247, 248)")
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(17, 22, 26)")
+
+
+def test_a_jobs_variants_and_parts_are_listed_and_can_be_downloaded(page, local):
+    variants = {"named": [{"type": "set_metadata", "metadata": {MARKUP: "x"}}]}
+    source = local.put(layered_model(2).SerializeToString())
+    job = local.run(source, {"steps": [{"type": "split", "parts": 2}], "variants": variants})
+    page.goto(f"/jobs/{job['id']}")
+    results = page.get_by_role("region", name="Variants and parts")
+    expect(results.get_by_role("rowheader")).to_have_text(["part1", "part2", "named"])
+    expect(results).to_contain_text(f"set {MARKUP}")
+    with page.expect_download() as download:
+        results.get_by_role("link", name="model.part2.onnx").click()
+    assert download.value.path().read_bytes() == local.get(job["result"]["results"][1]["uri"])
+    results.get_by_role("link", name="named", exact=True).click()
+    expect(page.get_by_role("link", name="model.named.onnx").first).to_be_visible()

@@ -10,18 +10,25 @@ from typing import Any
 
 from onnxmill.core.errors import InvalidModel
 from onnxmill.core.schemas.jobs import Queue
+from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.context import Service
 from onnxmill_service.errors import Unavailable
 from onnxmill_service.jobs.accepting import check_graph_size, queue_for
-from onnxmill_service.pipelines import sample_uris
+from onnxmill_service.pipelines import resource_uris, sample_uris
 from onnxmill_service.provenance.queries import read_record
-from onnxmill_service.provenance.records import FetchedFile, ProvenanceRecord, tool_versions
+from onnxmill_service.provenance.records import (
+    FetchedFile,
+    FetchedModel,
+    ProvenanceRecord,
+    RecordedResult,
+    tool_versions,
+)
 from onnxmill_service.provenance.replays import check_same_inputs, recorded_versions
 from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.folder import translated_errors
-from onnxmill_workers.cache import ResultCache, digest_of
+from onnxmill_workers.cache import ResultCache, digest_of, recorded_resources
 from onnxmill_workers.companions import CompanionFinder
 from onnxmill_workers.fetching import SCRATCH, Fetcher
 from onnxmill_workers.lease import Lease, Requeue
@@ -76,7 +83,10 @@ class Attempt:
         graph = self.fetcher.pin(self.claim.source, self.claim.source_version_id)
         check_graph_size(graph)
         pipeline, samples = self._fetch_samples()
-        cache = ResultCache(self.database, self.claim, self.fetcher, self.finder, samples, self.result_folder)
+        pipeline, resources = self._fetch_resources(pipeline, graph)
+        cache = ResultCache(
+            self.database, self.claim, self.fetcher, self.finder, samples, resources, self.result_folder
+        )
         record = cache.look_up_unread(graph) or self._transform(graph, pipeline, cache)
         self.lease.enter("publish")
         self._add_companions(graph, record)
@@ -102,9 +112,12 @@ class Attempt:
 
     def _transform(self, graph: StoredFile, pipeline: dict[str, Any], cache: ResultCache) -> ProvenanceRecord:
         with self.context.sandbox.child(self.folder, self.lease) as child:
-            source_files = self._fetch_model(graph, child)
+            others = [file for model in cache.resources.values() for file in model.files]
+            source_files = self._fetch_model(
+                graph, self.source_folder, child, self.claim.source_version_id, sum(file.size for file in others)
+            )
             if self.replayed:
-                check_same_inputs(self.replayed, source_files + cache.samples)
+                check_same_inputs(self.replayed, source_files + others + cache.samples)
             if record := cache.look_up(source_files):
                 return record
             weights_sha256 = {file.name: file.sha256 for file in source_files[1:]}
@@ -113,7 +126,12 @@ class Attempt:
             source, output = self.source_folder / source_files[0].name, self.result_folder / self.claim.destination.name
             reply = child.transform(TransformRequest(pipeline, source, output, weights_sha256))
         report, files = reply.report, reply.files
-        return ProvenanceRecord(
+        further = [
+            RecordedResult(name=name, digest=saved.digest, files=[saved.graph, *saved.weights])
+            for name, saved in reply.further.items()
+        ]
+        verifications = [report.verification_of(name) for name in (None, *reply.further)]
+        record = ProvenanceRecord(
             source_uri=str(graph.uri),
             source_digest=digest_of(source_files),
             source_files=source_files,
@@ -121,26 +139,50 @@ class Attempt:
             result_digest=files.digest,
             result_files=[files.graph, *files.weights],
             copied_files=[],
+            resources=recorded_resources(self.claim.pipeline, cache.resources),
+            further_results=further,
             report=report,
             tools=tool_versions(self.claim.pipeline),
-            cache_key=None if report.verification.short_of_memory else cache.key(source_files),
-            same_bytes=files.digest == self.replayed.result_digest if self.replayed else None,
+            cache_key=None if any(each.short_of_memory for each in verifications) else cache.key(source_files),
         )
+        record.same_bytes = record.digests == self.replayed.digests if self.replayed else None
+        return record
 
-    def _fetch_model(self, graph: StoredFile, child: SandboxProcess) -> list[FetchedFile]:
-        self._check_queue(graph.size)
+    def _fetch_model(
+        self, graph: StoredFile, folder: Path, child: SandboxProcess, version: str | None, other_bytes: int
+    ) -> list[FetchedFile]:
+        """`other_bytes` is the size of the job's other models, which count towards its queue."""
+        self._check_queue(other_bytes + graph.size)
         if graph.uri.is_archive:
-            return self._fetch_packed_model(graph, child)
-        fetched = self.fetcher.fetch({graph.uri.name: graph}, self.source_folder)
-        names = [name for name in child.weights_files(self.source_folder / graph.uri.name) if name != graph.uri.name]
-        weights = self.fetcher.pin_weights(graph, names, self.claim.source_version_id)
-        self._check_queue(graph.size + sum(file.size for file in weights.values()))
-        return fetched + self.fetcher.fetch(weights, self.source_folder)
+            return self._fetch_packed_model(graph, folder, child)
+        fetched = self.fetcher.fetch({graph.uri.name: graph}, folder)
+        names = [name for name in child.weights_files(folder / graph.uri.name) if name != graph.uri.name]
+        weights = self.fetcher.pin_weights(graph, names, version)
+        self._check_queue(other_bytes + graph.size + sum(file.size for file in weights.values()))
+        return fetched + self.fetcher.fetch(weights, folder)
 
-    def _fetch_packed_model(self, archive: StoredFile, child: SandboxProcess) -> list[FetchedFile]:
-        graph, *others = self.fetcher.fetch_archive(archive, self.source_folder)
-        names = child.weights_files(self.source_folder / graph.name)
+    def _fetch_packed_model(self, archive: StoredFile, folder: Path, child: SandboxProcess) -> list[FetchedFile]:
+        graph, *others = self.fetcher.fetch_archive(archive, folder)
+        names = child.weights_files(folder / graph.name)
         return [graph, *{file.name: file for file in others if file.name in names}.values()]
+
+    def _fetch_resources(
+        self, document: dict[str, Any], source: StoredFile
+    ) -> tuple[dict[str, Any], dict[str, FetchedModel]]:
+        """Return the pipeline with its second models' URIs replaced by paths in scratch space, and those models."""
+        uris, models, paths = resource_uris(self.permissions, self.claim.pipeline), {}, {}
+        if not uris:
+            return document, {}
+        with self.context.sandbox.child(self.folder, self.lease) as child:
+            for number, (location, uri) in enumerate(uris.items()):
+                graph, folder = self.fetcher.pin(uri), self.folder / f"second-{number}"
+                check_graph_size(graph)
+                files = self._fetch_model(graph, folder, child, self.fetcher.versions.get(str(uri)), source.size)
+                models[location] = FetchedModel(digest=digest_of(files), files=files)
+                paths[location] = f"{folder.name}/{files[0].name}"
+        return Pipeline.parse(document).with_resources(paths.__getitem__).model_dump(
+            mode="json", exclude_unset=True
+        ), models
 
     def _check_queue(self, size: int) -> None:
         if queue_for(self.permissions.settings, size) == "large" and "large" not in self.context.queues:

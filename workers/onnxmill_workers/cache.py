@@ -1,17 +1,19 @@
 """Answers a job with an earlier result of the same work, if its bytes can still be had."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnxmill.core.manifest import ModelFile, model_digest
+from onnxmill.core.manifest import ModelFile, model_digest, name_beside
+from onnxmill.pipeline.document import Pipeline
 from onnxmill_service.cache import cache_key
 from onnxmill_service.database.connections import Database
 from onnxmill_service.errors import StoreRefused, Unavailable
 from onnxmill_service.provenance.queries import CacheEntry, cache_entries, recorded_source_files
-from onnxmill_service.provenance.records import FetchedFile, ProvenanceRecord
+from onnxmill_service.provenance.records import FetchedFile, FetchedModel, ProvenanceRecord
 from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
@@ -24,6 +26,13 @@ def digest_of(files: Sequence[ModelFile]) -> str:
     return model_digest(graph.sha256, {file.name: file.sha256 for file in weights})
 
 
+def recorded_resources(pipeline: Pipeline, fetched: Mapping[str, FetchedModel]) -> list[FetchedModel]:
+    """Return each second model once for each list of steps that reads it."""
+    lists = [(None, pipeline.steps), *pipeline.variants.items()]
+    uses = {(name, each.location): None for name, steps in lists for step in steps for each in step.resources()}
+    return [fetched[location].model_copy(update={"variant": name}) for name, location in uses]
+
+
 @dataclass(frozen=True)
 class ResultCache:
     database: Database
@@ -31,11 +40,14 @@ class ResultCache:
     fetcher: Fetcher
     finder: TargetFinder
     samples: list[FetchedFile]
+    resources: dict[str, FetchedModel]
     result_folder: Path
     """After a hit, it holds those of the result's files that the destination lacks."""
 
     def key(self, source_files: Sequence[FetchedFile]) -> str:
-        return cache_key(digest_of(source_files), self.claim.pipeline, self.samples, self.claim.destination.name)
+        return cache_key(
+            digest_of(source_files), self.claim.pipeline, self.samples, self.claim.destination.name, self.resources
+        )
 
     def look_up_unread(self, graph: StoredFile) -> ProvenanceRecord | None:
         """Look without a download. That takes an earlier job that read the same versions of all the model's files."""
@@ -73,15 +85,21 @@ class ResultCache:
 
     def _as_own_record(self, entry: CacheEntry, source_files: list[FetchedFile]) -> ProvenanceRecord:
         graph, *weights = entry.record.result_files
+        report, further = entry.record.report.model_copy(deep=True), deepcopy(entry.record.further_results)
+        for described, result in zip(report.results, further, strict=True):
+            described.file = result.files[0].name = name_beside(self.claim.destination.name, result.name)
         return ProvenanceRecord(
             source_uri=source_files[0].uri,
             source_files=source_files,
             samples=self.samples,
             result_files=[graph.model_copy(update={"name": self.claim.destination.name}), *weights],
             copied_files=[],
+            resources=recorded_resources(self.claim.pipeline, self.resources),
+            further_results=further,
+            report=report,
             cached=True,
             cached_from=entry.job_id,
-            **entry.record.model_dump(include={"source_digest", "result_digest", "report", "tools", "cache_key"}),
+            **entry.record.model_dump(include={"source_digest", "result_digest", "tools", "cache_key"}),
         )
 
     def _gather(self, entry: CacheEntry, record: ProvenanceRecord) -> bool:

@@ -34,6 +34,14 @@ BUILDER_ID = "urn:onnxmill:worker"
 def build_statement(claim: ClaimedJob, record: ProvenanceRecord, started_at: datetime) -> dict[str, Any]:
     subjects = [_describe(file, claim.destination.parent) for file in (*record.result_files, *record.copied_files)]
     subjects[0]["annotations"] = {"onnxmill_modelDigest": record.result_digest}
+    further = {result.files[0].name: result for result in record.further_results}
+    for file in (*record.file_set.graphs, *record.file_set.weights):
+        if file not in record.result_files:
+            subjects.append(_describe(file, claim.destination.parent))
+        if result := further.get(file.name):
+            level = record.report.verification_of(result.name).level
+            notes = {"modelDigest": result.digest, "result": result.name, "verification": level}
+            subjects[-1]["annotations"] = {f"onnxmill_{name}": note for name, note in notes.items()}
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": subjects,
@@ -58,6 +66,10 @@ def build_statement(claim: ClaimedJob, record: ProvenanceRecord, started_at: dat
 def _build_definition(claim: ClaimedJob, record: ProvenanceRecord) -> dict[str, Any]:
     inputs = [_describe_input(file) for file in (*record.source_files, *record.samples)]
     inputs[0]["annotations"]["onnxmill_modelDigest"] = record.source_digest
+    for model in {model.files[0].uri: model for model in record.resources}.values():
+        graph, *weights = map(_describe_input, model.files)
+        graph["annotations"]["onnxmill_modelDigest"] = model.digest
+        inputs += [graph, *weights]
     inputs += [_describe(file, Uri.parse(record.source_uri).parent) for file in record.copied_files]
     asked = {
         "source": str(claim.source),

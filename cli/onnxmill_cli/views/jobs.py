@@ -40,6 +40,7 @@ def job_blocks(job: Job) -> list[RenderableType | None]:
         ("Source", job.source),
         ("Result", job.result.uri if job.result else None),
         ("Digest", job.result.digest if job.result else None),
+        *(("Beside it", each.uri) for each in (job.result.results if job.result else ())),
     ]
     return [*(report_blocks(job.result.report) if job.result else []), unbroken_fields(about)]
 

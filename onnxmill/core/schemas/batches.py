@@ -106,6 +106,8 @@ class BatchRow(Answer):
     error_message: str | None = None
     fidelity: Fidelity | None = None
     caveats: list[Caveat] = []
+    results: str | None = None
+    """Its variants and parts, each with its level, as in `prefill (numeric), part1 (numeric)`."""
 
 
 class FailureGroup(Answer):

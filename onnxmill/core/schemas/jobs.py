@@ -38,6 +38,23 @@ class JobError(Answer):
     details: dict[str, Any] = {}
 
 
+class PublishedResult(Answer):
+    """A variant or a part, which lies beside the job's own result. The report's `results` says more of it."""
+
+    name: str
+    uri: str
+    digest: str
+    files: list[ModelFile]
+    """Its graph file, then the weights files that it needs. Other results may need those too."""
+
+
+class SecondSource(Answer):
+    """A further model that a step read."""
+
+    uri: str
+    digest: str
+
+
 class JobResult(Answer):
     uri: str
     digest: str
@@ -49,6 +66,8 @@ class JobResult(Answer):
     same_bytes: bool | None
     """For a replay, whether the result is the original's, byte for byte."""
     report: Report
+    results: list[PublishedResult] = []
+    resources: list[SecondSource] = []
 
 
 class Job(Answer):

@@ -9,7 +9,7 @@ from onnxmill.core.verify_options import Level
 
 
 class Derivation(Answer):
-    """One job, which made one model from another."""
+    """A job that made one model from another. One with several sources or results has an entry for each pair."""
 
     depth: int
     """1 for a job that read or made the model that was asked about, 2 for a job next to that one, and so on."""
@@ -18,6 +18,8 @@ class Derivation(Answer):
     source_digest: str
     result_uri: str
     result_digest: str
+    result_name: str | None = None
+    """The name of a variant or a part. None for the job's own result."""
     pipeline: dict[str, Any]
     pipeline_name: str | None
     level: Level

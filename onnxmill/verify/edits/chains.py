@@ -8,11 +8,12 @@ from onnxmill.core.errors import VerificationFailed
 from onnxmill.core.evidence import Verification
 from onnxmill.graph.protos import required_inputs
 from onnxmill.verify.baseline import Baseline
+from onnxmill.verify.default_options import Ran
 from onnxmill.verify.edits.members import snapshot_of
 from onnxmill.verify.edits.runs import ADVICE, Agreement, find_trials, loads, run_made, run_whole
 from onnxmill.verify.failure import failure
 from onnxmill.verify.history import Attribution
-from onnxmill.verify.inputs.search import NoTrial
+from onnxmill.verify.inputs.search import NoTrial, Trial
 from onnxmill.verify.inputs.user_inputs import UserInputs
 from onnxmill.verify.runtime import RunFailed, Values
 from onnxmill.verify.snapshot import Snapshot
@@ -23,11 +24,14 @@ _Run = Callable[[Member, Snapshot, Sequence[Values]], list[Values]]
 def verify_split(
     source: Snapshot, result: Snapshot, step: Attribution, wiring: Wiring, given: UserInputs
 ) -> Verification:
-    baseline = find_trials(source, given)
-    parts = [snapshot_of(member, source) for member in wiring.members]
-    agreement = _compare(
-        baseline, wiring, parts, step, lambda member, part, feeds: run_made(part, source, feeds, step, member.name)
-    )
+    baseline, agreement = find_trials(source, given), Agreement(step)
+
+    def run_part(member: Member, part: Snapshot, feeds: Sequence[Values]) -> list[Values]:
+        runs = run_made(part, source, feeds, step, member.name)
+        agreement.with_default_options(Ran(source, baseline.trials), part, feeds, runs)
+        return runs
+
+    _compare(baseline, wiring, [snapshot_of(member, source) for member in wiring.members], agreement, run_part)
     return agreement.verification(baseline, regions=0)
 
 
@@ -46,16 +50,23 @@ def verify_merge(
         raise failure(f"Each model runs alone, but joined they do not: {error}. {ADVICE}", step) from None
     if not loads(result) and all(map(loads, members)):
         run_made(result, source, [], step)
-    compare = partial(_compare, baseline, wiring, step=step, run=partial(_run_member, step))
+
+    def compare(models: list[Snapshot]) -> Verification:
+        agreement = Agreement(step)
+        first = _compare(baseline, wiring, models, agreement, partial(_run_member, step))
+        feeds, runs = [trial.feed for trial in baseline.trials], [trial.outputs for trial in baseline.trials]
+        agreement.with_default_options(first, result, feeds, runs)
+        return agreement.verification(baseline, regions=0)
+
     try:
-        return compare(members).verification(baseline, regions=0)
+        return compare(members)
     except VerificationFailed:
         if not any(member.converted for member in wiring.members):
             raise
     # Each conversion has a segment of its own, which checks its regions.
     pairs = zip(wiring.members, members, strict=True)
     converted = [Snapshot.of(member.converted) if member.converted else model for member, model in pairs]
-    verification = compare(converted).verification(baseline, regions=0)
+    verification = compare(converted)
     if verification.level == "numeric":
         verification.level, verification.fidelity = "regional", None
         verification.reason = "Every changed region agrees, but the models amplify the rounding of their conversion."
@@ -71,15 +82,15 @@ def _run_member(step: Attribution, member: Member, model: Snapshot, feeds: Seque
         raise failure(f"The joined model runs on values that {member.name} refuses: {error}.", step) from None
 
 
-def _compare(baseline: Baseline, wiring: Wiring, models: list[Snapshot], step: Attribution, run: _Run) -> Agreement:
-    """One model is in memory at a time, and runs every trial."""
-    agreement, chains = Agreement(step), [dict(trial.feed) for trial in baseline.trials]
+def _compare(baseline: Baseline, wiring: Wiring, models: list[Snapshot], agreement: Agreement, run: _Run) -> Ran:
+    """One model is in memory at a time, and runs every trial. Returns the first, and what it was fed."""
+    chains, fed = [dict(trial.feed) for trial in baseline.trials], []
     for member, model in zip(wiring.members, models, strict=True):
         inputs = [value.name for value in required_inputs(model.proto.graph)]
-        feeds = [{name: values[member.wires.get(name, name)] for name in inputs} for values in chains]
-        for values, outputs in zip(chains, run(member, model, feeds), strict=True):
+        fed.append([{name: values[member.wires.get(name, name)] for name in inputs} for values in chains])
+        for values, outputs in zip(chains, run(member, model, fed[-1]), strict=True):
             values.update({member.wires.get(name, name): value for name, value in outputs.items()})
     for trial, values in zip(baseline.trials, chains, strict=True):
         for name in wiring.outputs:
             agreement.compare("output", name, values[name], trial.outputs[name], trial.summary)
-    return agreement
+    return Ran(models[0], [Trial(trial.summary, feed, {}) for trial, feed in zip(baseline.trials, fed[0], strict=True)])

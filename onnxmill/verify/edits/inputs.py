@@ -10,6 +10,7 @@ from onnxmill.core.evidence import Caveat, Verification
 from onnxmill.core.verify_options import InputOptions
 from onnxmill.verify.baseline import Baseline
 from onnxmill.verify.comparison import Array, Tolerance, difference, is_float
+from onnxmill.verify.default_options import Ran
 from onnxmill.verify.edits.arrays import cast, in_new_form, in_old_form, overflows
 from onnxmill.verify.edits.runs import Agreement, find_trials, flattened, run_made, run_whole
 from onnxmill.verify.failure import blamed
@@ -41,9 +42,12 @@ def verify_inputs(source: Snapshot, result: Snapshot, step: Attribution, given: 
     old_feeds = [trial.feed | values for trial, values in zip(trials, made, strict=False)]
     is_same = all(_is_same(trial.feed, feed) for trial, feed in zip(trials, old_feeds, strict=True))
     wanted = [trial.outputs for trial in trials] if is_same else run_whole(source, old_feeds)
-    for trial, got, want in zip(trials, run_made(result, source, feeds, step), wanted, strict=True):
+    runs = run_made(result, source, feeds, step)
+    for trial, got, want in zip(trials, runs, wanted, strict=True):
         for name in baseline.scope.outputs:
             agreement.compare("output", name, got[name], want[name], trial.summary)
+    old_trials = [Trial(trial.summary, *run) for trial, *run in zip(trials, old_feeds, wanted, strict=True)]
+    agreement.with_default_options(Ran(source, old_trials), result, feeds, runs)
     return agreement.verification(baseline, regions=len(inner))
 
 

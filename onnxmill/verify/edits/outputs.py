@@ -14,6 +14,7 @@ from onnxmill.graph.protos import opsets_of
 from onnxmill.rules.formulas import Formula
 from onnxmill.verify.comparison import Array, Tolerance, agree
 from onnxmill.verify.declarations import false_declaration, input_sizes
+from onnxmill.verify.default_options import Ran
 from onnxmill.verify.edits.arrays import cast, overflows
 from onnxmill.verify.edits.interface import recodings
 from onnxmill.verify.edits.runs import Agreement, find_trials, run_made
@@ -54,6 +55,9 @@ def verify_outputs(source: Snapshot, result: Snapshot, step: Attribution, given:
             is_new = isinstance(claim.decode.get(name), NewOutput) and name not in recoded
             if is_new and (lie := false_declaration(got[name], output.type, inherited, frame, {})):
                 raise failure(f"The output {name!r} {lie}.", step, trial.summary, tensor=name)
+    kept = [value.name for value in source.proto.graph.output]
+    old_trials = [Trial(t.summary, t.feed, {n: t.outputs[n] for n in kept if n in t.outputs}) for t in baseline.trials]
+    agreement.with_default_options(Ran(source, old_trials), result, [trial.feed for trial in old_trials], runs)
     return agreement.verification(baseline, regions=len({*formulas, *recoded}))
 
 

@@ -12,9 +12,11 @@ from onnxmill.core.evidence import Caveat, OutputDifference, TrialSummary, Verif
 from onnxmill.graph.protos import attribute_of, bodies, nodes_within
 from onnxmill.verify.baseline import Baseline, run_source
 from onnxmill.verify.comparison import Difference, Tolerance, difference, worst
+from onnxmill.verify.default_options import Ran, check_default_options
 from onnxmill.verify.failure import blamed, failure
 from onnxmill.verify.history import Attribution, Segment
 from onnxmill.verify.inlining import inline_functions
+from onnxmill.verify.inputs.search import Trial
 from onnxmill.verify.inputs.user_inputs import UserInputs
 from onnxmill.verify.randomness import draws_random
 from onnxmill.verify.runtime import RunFailed, Session, Values
@@ -110,6 +112,14 @@ class Agreement:
         if not found.is_tolerated:
             raise failure(f"The {role} {name!r} {found.text}.", self.step, trial, tensor=name, **found.facts)
         self._differences[name] = worst([found, self._differences.get(name)]) or found
+
+    def with_default_options(
+        self, source: Ran, made: Snapshot, feeds: Sequence[Values], runs: Sequence[Values]
+    ) -> None:
+        """Run what the step made once more, as users will."""
+        trials = [Trial(trial.summary, *run) for trial, *run in zip(source.trials, feeds, runs, strict=True)]
+        for caveat in check_default_options(source, Ran(made, trials), self.step):
+            self.caveats.setdefault(caveat.kind, caveat)
 
     def verification(self, baseline: Baseline, regions: int) -> Verification:
         verification = Verification(

@@ -118,7 +118,7 @@ def retry_job(job_id: str, service: ServiceDep, permissions: Submitter) -> Job:
     responses={200: {"content": BYTES}, **problems(404, 409)},
 )
 def download_file(job_id: str, name: str, service: ServiceDep, permissions: Reader) -> StreamingResponse:
-    """Download one of the files in a job's `result.files`."""
+    """Download one of the files in a job's `result.files`, or in those of its `result.results`."""
     return _attachment(*queries.open_result_file(service.database, read_job(service, permissions, job_id), name))
 
 

@@ -19,7 +19,7 @@ from onnxmill_service.database.columns import JsonDocument, Now, new_id
 from onnxmill_service.database.tables import IS_UNFINISHED, batches, planned_models
 from onnxmill_service.errors import DestinationConflict, InvalidRequest, NoModels, QueueFull
 from onnxmill_service.jobs.accepting import IdempotencyGuard
-from onnxmill_service.pipelines import resolve_pipeline, sample_uris, store_pipeline
+from onnxmill_service.pipelines import check_readable, resolve_pipeline, store_pipeline
 from onnxmill_service.uris import Uri
 
 
@@ -51,7 +51,7 @@ def check_batch(
     check_batch_quota(connection, permissions)
     check_callback(permissions.settings, request.callback_url)
     chosen = resolve_pipeline(connection, request.pipeline)
-    sample_uris(permissions, chosen.pipeline)
+    check_readable(permissions, chosen.pipeline)
     destination = Destination(permissions.results / batch_id)
     if request.destination:
         destination = Destination.parse(request.destination)

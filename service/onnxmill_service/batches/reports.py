@@ -82,6 +82,9 @@ def _findings(report: dict[str, Any]) -> dict[str, Any]:
         model = report[moment]
         findings[f"opset_{moment}"] = model["opsets"].get("ai.onnx")
         findings[f"nodes_{moment}"], findings[f"bytes_{moment}"] = model["nodes"], model["bytes"]
+    if report.get("results"):
+        whole = Report.model_validate(report)
+        findings["results"] = ", ".join(f"{r.name} ({whole.verification_of(r.name).level})" for r in whole.results)
     return findings
 
 

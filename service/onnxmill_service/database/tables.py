@@ -221,6 +221,8 @@ provenance = Table(
     Column("result_digest", Text, nullable=False, index=True),
     Column("result_files", JsonDocument, nullable=False),
     Column("copied_files", JsonDocument, nullable=False),
+    Column("resources", JsonDocument, nullable=False, server_default="[]"),
+    Column("further_results", JsonDocument, nullable=False, server_default="[]"),
     Column("pipeline_digest", ForeignKey(pipeline_documents.c.digest), nullable=False),
     Column("report", JsonDocument, nullable=False),
     Column("tools", JsonDocument, nullable=False),
@@ -235,6 +237,19 @@ provenance = Table(
     Column("finished_at", UtcDateTime, nullable=False),
     Index("provenance_by_source", "source_uri", "finished_at"),
     Index("provenance_by_cache_key", "cache_key", "finished_at"),
+)
+
+# A row of `provenance` links a job's source to its own result. These link its other parents and results.
+further_derivations = Table(
+    "further_derivations",
+    metadata,
+    Column("job_id", ForeignKey(provenance.c.job_id), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("source_uri", Text, nullable=False),
+    Column("source_digest", Text, nullable=False, index=True),
+    Column("result_name", Text),
+    Column("result_uri", Text, nullable=False),
+    Column("result_digest", Text, nullable=False, index=True),
 )
 
 # The last job to publish each file. A row stays when its file is deleted.

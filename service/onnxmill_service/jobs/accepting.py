@@ -21,7 +21,7 @@ from onnxmill_service.database.connections import upsert
 from onnxmill_service.database.tables import IS_QUEUED, idempotency_keys, job_folders, job_labels, jobs
 from onnxmill_service.errors import IdempotencyKeyReused, InvalidRequest, QueueFull, Unavailable
 from onnxmill_service.jobs.schemas import JobOptions, JobRequest
-from onnxmill_service.pipelines import resolve_pipeline, sample_uris, store_pipeline
+from onnxmill_service.pipelines import resolve_pipeline, resource_uris, sample_uris, store_pipeline
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
@@ -124,7 +124,7 @@ def check_job_quota(connection: Connection, settings: Settings, caller: Caller) 
 def _checked(permissions: Permissions, request: JobRequest, pipeline: Pipeline) -> NewJob:
     source = Uri.parse(request.source)
     destination = Uri.parse(request.destination) if request.destination else None
-    samples = sample_uris(permissions, pipeline)
+    samples, resources = sample_uris(permissions, pipeline), resource_uris(permissions, pipeline)
     check_callback(permissions.settings, request.callback_url)
     permissions.check_read(source)
     if destination:
@@ -136,6 +136,8 @@ def _checked(permissions: Permissions, request: JobRequest, pipeline: Pipeline) 
         graph = source_for(source).pin(source, request.source_version_id)
         check_graph_size(graph)
         size = graph.size
+        for resource in resources.values():
+            check_graph_size(source_for(resource).pin(resource))
         for sample in samples:
             source_for(sample).pin(sample)
     return NewJob(source, destination, request.source_version_id, size)

@@ -23,7 +23,17 @@ from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
 from onnxmill_service.uris import MAX_URI_BYTES, Uri
 
-_RESULT_COLUMNS = ("result_digest", "source_digest", "result_files", "copied_files", "cached", "same_bytes", "report")
+_RESULT_COLUMNS = (
+    "result_digest",
+    "source_digest",
+    "result_files",
+    "copied_files",
+    "cached",
+    "same_bytes",
+    "report",
+    "resources",
+    "further_results",
+)
 _JOBS = select(
     jobs, pipeline_documents.c.document.label("pipeline"), *(provenance.c[name] for name in _RESULT_COLUMNS)
 ).select_from(jobs.join(pipeline_documents).outerjoin(provenance, provenance.c.job_id == jobs.c.id))
@@ -106,6 +116,11 @@ def _as_job(row: AnyRow) -> Job:
     if row.result_digest:
         files = row.result_files + row.copied_files
         result = {**fields, "uri": row.destination, "digest": row.result_digest, "files": files}
+        result["resources"] = [{**model, "uri": model["files"][0]["uri"]} for model in row.resources]
+        result["results"] = [
+            {**each, "uri": str(Uri.parse(row.destination).parent / each["files"][0]["name"])}
+            for each in row.further_results
+        ]
     return Job.model_validate({**fields, **row.options, "timeline": row.timeline or [], "result": result})
 
 
@@ -113,7 +128,7 @@ def open_result_file(database: Database, job: Job, name: str) -> tuple[ModelFile
     """Return the file's record and its bytes, if they are still the ones that the job published."""
     if job.result is None:
         raise Conflict(f"The job has no result: its state is {job.state}.")
-    files = {file.name: file for file in job.result.files}
+    files = {file.name: file for model in (job.result, *job.result.results) for file in model.files}
     if name not in files:
         raise NotFound(f"The result has no file {name!r}. Its files are: {listing(files)}.")
     uri = Uri.parse(job.result.uri).parent / name

@@ -13,7 +13,7 @@ from onnxmill.core.report import Report
 from onnxmill.files.ownership import FileRole, has_onnx_suffix
 from onnxmill.pipeline.document import Pipeline
 from onnxmill.steps.registry import plugin_versions
-from onnxmill_service.database.tables import jobs, provenance
+from onnxmill_service.database.tables import further_derivations, jobs, provenance
 from onnxmill_service.errors import InvalidRequest
 from onnxmill_service.jobs.published import add_published
 from onnxmill_service.uris import Uri
@@ -29,6 +29,25 @@ class FetchedFile(ModelFile):
     uri: str
     etag: str
     version: str | None
+
+
+class FetchedModel(BaseModel):
+    """A second model that a step read."""
+
+    digest: str
+    files: list[FetchedFile]
+    """The graph file, then the weights files."""
+    variant: str | None = None
+    """The variant whose step it was. None for a shared step."""
+
+
+class RecordedResult(BaseModel):
+    """A variant or a part."""
+
+    name: str
+    digest: str
+    files: list[ModelFile]
+    """The graph file, then the weights files."""
 
 
 class FileSet(NamedTuple):
@@ -57,6 +76,8 @@ class ProvenanceRecord(BaseModel):
     result_files: list[ModelFile]
     """The graph file, then the weights files."""
     copied_files: list[ModelFile]
+    resources: list[FetchedModel] = []
+    further_results: list[RecordedResult] = []
     report: Report
     tools: dict[str, str]
     cached: bool = False
@@ -70,7 +91,18 @@ class ProvenanceRecord(BaseModel):
 
     @property
     def file_set(self) -> FileSet:
-        return FileSet(self.result_files[:1], self.result_files[1:], self.copied_files)
+        models = [self.result_files, *(result.files for result in self.further_results)]
+        weights = {file.name: file for files in models for file in files[1:]}
+        return FileSet([files[0] for files in models], list(weights.values()), self.copied_files)
+
+    @property
+    def input_files(self) -> list[FetchedFile]:
+        """All that the job read, its source's graph file first."""
+        return [*self.source_files, *(file for model in self.resources for file in model.files), *self.samples]
+
+    @property
+    def digests(self) -> list[str]:
+        return [self.result_digest, *(result.digest for result in self.further_results)]
 
 
 def statement_uri(destination: Uri) -> Uri:
@@ -95,4 +127,19 @@ def add_provenance(connection: Connection, job_id: str, record: ProvenanceRecord
     of_job = ("pipeline_digest", "worker", "submitted_by", "started_at", "finished_at")
     row = record.model_dump(mode="json") | {name: getattr(job, name) for name in of_job}
     connection.execute(insert(provenance), {**row, "job_id": job_id, "result_uri": job.destination})
+    if links := list(_further_links(record, Uri.parse(job.destination))):
+        rows = [{"job_id": job_id, "number": number, **link} for number, link in enumerate(links)]
+        connection.execute(insert(further_derivations), rows)
     add_published(connection, job, record.file_set.in_order(), record.etags)
+
+
+def _further_links(record: ProvenanceRecord, destination: Uri) -> Iterator[dict[str, str | None]]:
+    """Pair each result with its parents. A model that only a variant merged is no parent of the other results."""
+    further = [(each.name, destination.parent / each.files[0].name, each.digest) for each in record.further_results]
+    for name, uri, digest in [(None, destination, record.result_digest), *further]:
+        variant = (name or "").partition(".")[0]
+        parents = {model.digest: model.files[0].uri for model in record.resources if model.variant in (None, variant)}
+        parents.pop(record.source_digest, None)
+        parents = ({record.source_digest: record.source_uri} if name else {}) | parents
+        result = {"result_name": name, "result_uri": str(uri), "result_digest": digest}
+        yield from ({"source_digest": parent, "source_uri": place, **result} for parent, place in parents.items())

@@ -12,7 +12,7 @@ from onnxmill_service.database.columns import new_id
 from onnxmill_service.jobs.accepting import IdempotencyGuard, NewJob, check_job_quota, commit_job
 from onnxmill_service.jobs.queries import get_job
 from onnxmill_service.jobs.schemas import JobOptions
-from onnxmill_service.pipelines import sample_uris
+from onnxmill_service.pipelines import check_readable
 from onnxmill_service.provenance.queries import record_of
 from onnxmill_service.provenance.records import FetchedFile, ProvenanceRecord
 from onnxmill_service.uris import Uri
@@ -37,7 +37,7 @@ def submit_replay(service: Service, permissions: Permissions, job_id: str, idemp
         check_job_quota(connection, service.settings, permissions.caller)
     pipeline, job = Pipeline.parse(original.pipeline), _new_job(permissions, record, job_id)
     permissions.check_read(job.source)
-    sample_uris(permissions, pipeline)
+    check_readable(permissions, pipeline)
     options = JobOptions.parse({"cache": False, "timeout_seconds": original.timeout_seconds})
     return commit_job(service, permissions, guard, job, pipeline, original.pipeline_name, options)
 
@@ -57,12 +57,12 @@ def _new_job(permissions: Permissions, record: ProvenanceRecord, original_id: st
 
 def recorded_versions(record: ProvenanceRecord) -> dict[str, str]:
     """Return the S3 version of each input that had one, by URI. Other sources are pinned by the URI itself."""
-    files = (*record.source_files, *record.samples)
+    files = record.input_files
     return {file.uri: file.version for file in files if file.version and file.uri.startswith("s3:")}
 
 
 def check_same_inputs(record: ProvenanceRecord, inputs: Sequence[FetchedFile]) -> None:
-    recorded = {(file.uri, file.sha256) for file in (*record.source_files, *record.samples)}
+    recorded = {(file.uri, file.sha256) for file in record.input_files}
     if changed := [file.uri for file in inputs if (file.uri, file.sha256) not in recorded]:
         raise InputsDiffer(
             f"The job cannot be replayed, because what it read has changed since: {listing(changed, 3)}. "

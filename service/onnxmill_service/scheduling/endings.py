@@ -19,9 +19,11 @@ from onnxmill_service.database.columns import AnyRow, Now
 from onnxmill_service.database.tables import ENDED_JOBS, IS_PLANNING, IS_UNFINISHED, batches, jobs, reservations
 from onnxmill_service.provenance.records import ProvenanceRecord, add_provenance
 from onnxmill_service.scheduling.metrics import count_endings
+from onnxmill_service.uris import Uri
 
 MAX_MESSAGE_CHARACTERS = 2000  # the standard asks for bodies under 20 kB
 MAX_CAVEATS, MAX_CAVEAT_CHARACTERS = 10, 300
+MAX_RESULTS_LISTED = 64
 
 
 def end_jobs(
@@ -124,6 +126,16 @@ def _announce_job(connection: Connection, job: AnyRow, record: ProvenanceRecord 
             for caveat in record.report.overall.caveats[:MAX_CAVEATS]
         ],
     }
+    if record and record.further_results:
+        data["result"]["results"] = [
+            {
+                "name": each.name,
+                "uri": str(Uri.parse(job.destination).parent / each.files[0].name),
+                "digest": each.digest,
+                "verification": record.report.verification_of(each.name).level,
+            }
+            for each in record.further_results[:MAX_RESULTS_LISTED]
+        ]
     add_callback(connection, url, "job", data)
 
 

@@ -16,7 +16,7 @@ from onnxmill_service.database.connections import upsert
 from onnxmill_service.database.paging import Paging, read_page
 from onnxmill_service.database.tables import deliveries, triggers
 from onnxmill_service.errors import Forbidden, NotFound
-from onnxmill_service.pipelines import NAME, resolve_pipeline, sample_uris
+from onnxmill_service.pipelines import NAME, check_readable, resolve_pipeline
 from onnxmill_service.triggers.schemas import TriggerOptions, TriggerRequest
 from onnxmill_service.uris import Uri
 
@@ -30,7 +30,7 @@ class SavedTrigger:
 
 
 def put_trigger(connection: Connection, permissions: Permissions, name: str, request: TriggerRequest) -> Trigger:
-    sample_uris(permissions, resolve_pipeline(connection, request.pipeline).pipeline)
+    check_readable(permissions, resolve_pipeline(connection, request.pipeline).pipeline)
     check_callback(permissions.settings, request.callback_url)
     if request.source:
         permissions.check_read(Uri.parse(request.source))

@@ -70,7 +70,7 @@ class PublishPlanner:
 
         Two files cannot be replaced in one step, so a crash between a source's weights and its graph would destroy it.
         """
-        read = [Uri.parse(file.uri) for file in (*self.record.source_files, *self.record.samples)]
+        read = [Uri.parse(file.uri) for file in self.record.input_files]
         graph, *others = (source_for(uri).resolve(uri) for uri in read)
         return others if graph == self.folder.identity(self.claim.destination.name) else [graph, *others]
 

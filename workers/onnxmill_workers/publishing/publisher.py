@@ -119,7 +119,8 @@ class Publisher:
         *others, destination = plan.targets
         changes_weights = any(t.role == "weights" and t.has_fixed_name and not t.done for t in others)
         graphs = [target for target in others if target.role == "graph" and (changes_weights or target.clashes)]
-        if changes_weights and not self._is_source(destination):
+        changes_set = any(t.role == "graph" for t in (*(t for t in others if not t.done), *plan.leftovers))
+        if (changes_weights or (changes_set and destination.clashes)) and not self._is_source(destination):
             graphs.insert(0, destination)
         for target in (*(target for target in plan.targets if not target.done), *graphs):
             if not (self.folder / target.file.name).exists():  # the cache had found it in place

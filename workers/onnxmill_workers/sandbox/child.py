@@ -75,7 +75,7 @@ def _answer(request: SandboxRequest, reply: Callable[[SandboxReply], None]) -> N
                 progress=lambda stage, step: reply(ProgressReply(stage, step)),
                 reproduction=Path(REPRODUCTION_NAME),
             )
-            reply(TransformReply(outcome.report, outcome.files))
+            reply(TransformReply(outcome.report, outcome.files, outcome.further))
     except Error as error:
         reply(ErrorReply(error.to_dict()))
     except MemoryError:

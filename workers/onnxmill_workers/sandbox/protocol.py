@@ -42,6 +42,7 @@ class WeightsReply:
 class TransformReply:
     report: Report
     files: SavedFiles
+    further: dict[str, SavedFiles]
     kind: Literal["transform"] = "transform"
 
 
