@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from onnxmill.steps.set_metadata import set_metadata
     from onnxmill.steps.simplify import simplify
     from onnxmill.steps.split import split
+    from onnxmill.steps.target import target
 
 __all__ = [
     "Batch",
@@ -82,6 +83,7 @@ __all__ = [
     "shape_rule",
     "simplify",
     "split",
+    "target",
 ]
 
 # Every other public name is a step, in the module of the same name.

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from onnxmill.core.errors import Error
-from onnxmill_cli import editing, models, pipelines, remote, serving, steps
+from onnxmill_cli import editing, models, pipelines, profiles, remote, serving, steps
 from onnxmill_cli.terminal import console, how_to_reproduce, print_error, print_json
 
 FAILED, INTERRUPTED = 1, 130
@@ -23,6 +23,7 @@ app.add_typer(pipelines.app)
 app.add_typer(steps.app)
 app.add_typer(editing.app)
 app.add_typer(models.app)
+app.add_typer(profiles.app)
 app.add_typer(remote.app)
 app.add_typer(serving.app)
 app.add_typer(serving.keys_app, name="keys", rich_help_panel=serving.PANEL)

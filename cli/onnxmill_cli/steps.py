@@ -30,6 +30,7 @@ from onnxmill_cli.parameters import (
     refuse_uri,
 )
 from onnxmill_cli.pipelines import run_pipeline
+from onnxmill_cli.profiles import read_profile
 
 PANEL = "Run one step on a local file"
 
@@ -293,4 +294,21 @@ def simplify(
 ) -> None:
     """Fold constants and shape arithmetic; remove what does nothing."""
     step = {"type": "simplify", "skip": _split_commas(skip or []), "keep": _split_commas(keep or [])}
+    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: onnxmill target in.onnx --profile standard -o out.onnx")
+def target(
+    model: Model,
+    output: Output,
+    profile: Annotated[str, typer.Option(metavar="NAME", help="A built-in profile, such as opencv5, or a file.")],
+    keep_io: Annotated[
+        bool, typer.Option("--keep-io/--retype-io", help="Whether inputs and outputs must keep their types.")
+    ] = True,
+    verify: Verify = "auto",
+    weights: Weights = "keep",
+    as_json: AsJson = False,
+) -> None:
+    """Make a model fit a runtime or a device."""
+    step = {"type": "target", "profile": read_profile(profile), "keep_io": keep_io}
     run_pipeline(_pipeline([step], verify, weights), model, output, as_json)

@@ -112,6 +112,21 @@ class Approximate:
     """The changes that are marked approximate need only keep the outputs within the user's tolerance."""
 
 
+RuntimeName = Literal["onnxruntime", "opencv", "openvino", "tract"]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What the result is meant to run on."""
+
+    label: str
+    """Such as the name of a profile."""
+    name: RuntimeName | None = None
+    """None for one that onnxmill cannot drive."""
+    version: str | None = None
+    """The start of the versions that are meant."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Claim:
     """By default: the result has the source's interface, and computes the same values."""
@@ -127,6 +142,8 @@ class Claim:
     """The opset at which the source is to be read, whatever its label says."""
     fidelity: Exact | Approximate | Budget = Exact()
     """With a `Budget`, only the outputs are judged, on samples that the step did not see."""
+    runtime: Runtime | None = None
+    """Where the pipeline's result must run too, beside the installed onnxruntime."""
     caveats: Sequence[Caveat] = ()
     """What the step itself knows that it cannot vouch for, such as a guess."""
     edits: Literal["nodes", "nodes by rule", "opset", "declarations", "interface"] = "nodes"

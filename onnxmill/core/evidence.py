@@ -47,6 +47,16 @@ class OutputDifference(BaseModel):
     """The norm of the difference, over the norm of the source's output."""
 
 
+class RuntimeCheck(BaseModel):
+    """A run of the result on the runtime that it was made for."""
+
+    name: str
+    version: str
+    trials: int
+    relative: float | None
+    """The norm of an output's difference from onnxruntime's, over that one's norm, at worst."""
+
+
 class Verification(BaseModel):
     level: Level
     """The level that was reached."""
@@ -58,6 +68,8 @@ class Verification(BaseModel):
     accuracy: list[Accuracy] = []
     """What was measured of each step that has a budget."""
     caveats: list[Caveat] = []
+    runtime: RuntimeCheck | None = None
+    """The runtime of a `target` step, if it ran the result."""
     short_of_memory: bool = False
     """Whether a worker with more memory might have reached a higher level."""
     trials: list[TrialSummary] = []

@@ -47,6 +47,22 @@ class Options(BaseModel):
             raise kind(describe_problems(problems)) from None
 
 
+class OpsetRange(Options):
+    min: Opset | None = None
+    max: Opset | None = None
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both.")
+        if self.min and self.max and self.min > self.max:
+            raise ValueError(f"min ({self.min}) is above max ({self.max}).")
+        return self
+
+    def nearest(self, opset: int) -> int:
+        return self.max if self.max and opset > self.max else max(opset, self.min or opset)
+
+
 class SaveOptions(Options):
     weights: WeightsLayout = "keep"
     """Where the weights go: where the source had them, inside the model's file, or beside it."""

@@ -156,6 +156,15 @@ class Ops:
         numbers = [array for array in folded if array is not None and array.dtype.kind not in "OSU"]
         return [self.constant(array) for array in numbers] if len(numbers) == outputs else node.outputs
 
+    def unfolded(
+        self, op_type: str, inputs: Sequence[Operand], attributes: Mapping[str, Any], *, opset: int = DIALECT
+    ) -> ir.Value:
+        """Build a node that stays even if its inputs are constant, so that quantized weights stay so."""
+        node = self.builder.node(op_type, self._values(op_type, inputs, opset), attributes)
+        self.tracker.add(node, opset)
+        self.tracker.leave_unfolded(node.outputs[0])
+        return node.outputs[0]
+
     def again(self, *inputs: Operand, **changes: Any) -> Sequence[ir.Value]:
         """Build the adapted node anew, as it reads on the far side of this step. An attribute that is None goes."""
         node = self.builder.anchor
@@ -167,7 +176,7 @@ class Ops:
 
     def store(self, tensor: ir.TensorProtocol, name: str) -> ir.Value:
         """Add a constant without reading it."""
-        return self.builder.editor.store(self.builder.graph, tensor, name, self.builder.origin)
+        return self.builder.store(tensor, name)
 
     def cast(self, value: ir.Value, dtype: ir.DataType | int) -> ir.Value:
         return self.Cast(value, to=int(dtype))

@@ -113,3 +113,14 @@ def _is_always_supplied(model: ir.Model, node: ir.Node, name: str) -> bool:
         and (not attribute.ref_attr_name or _is_always_supplied(model, call, attribute.ref_attr_name))
         for call, attribute in given
     )
+
+
+LOSSLESS = "onnxmill.lossless"
+"""Marks a Cast that is known to keep every value that reaches it, so that a later Cast may look past it."""
+
+
+def cast_back(op: Ops, value: ir.Value, dtype: DataType, *, is_lossless: bool = True) -> ir.Value:
+    result = op.cast(value, dtype)
+    if is_lossless and result is not value and (cast := result.producer()) is not None and cast.op_type == "Cast":
+        cast.meta[LOSSLESS] = True
+    return result

@@ -16,6 +16,8 @@ class Decomposition:
     build: Adapter
     version: int | None = None
     """The one version of the operator that it reads, to which a node is first converted. None if it reads any."""
+    approximate: bool = False
+    """Its values may differ by more than rounding, as by one step of a quantized type. It is a last resort."""
 
     @property
     def name(self) -> str:
@@ -25,12 +27,12 @@ class Decomposition:
 DECOMPOSITIONS: defaultdict[Operator, list[Decomposition]] = defaultdict(list)
 
 
-def decomposes(*operators: str, version: int | None = None) -> Callable[[Adapter], Adapter]:
+def decomposes(*operators: str, version: int | None = None, approximate: bool = False) -> Callable[[Adapter], Adapter]:
     """Enter a function in the table. An operator is `Gemm` or `com.microsoft.FastGelu`."""
 
     def register(build: Adapter) -> Adapter:
         for operator in operators:
-            DECOMPOSITIONS[Operator.named(operator)].append(Decomposition(build, version))
+            DECOMPOSITIONS[Operator.named(operator)].append(Decomposition(build, version, approximate))
         return build
 
     return register

@@ -16,9 +16,9 @@ MEASURING = ("Shape", "Size")
 
 
 class ValueTracker:
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, *, cautious: bool = True) -> None:
         # An annotated size may be stale, and what is folded on its word cannot be taken back.
-        self.facts = analyze(model, trust_annotations="ranks", cautious=True)
+        self.facts = analyze(model, trust_annotations="ranks", cautious=cautious)
         self.opsets = source_opsets(model)
         """The opset in which each node was written."""
         self._evaluator = ConstantEvaluator(

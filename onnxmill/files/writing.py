@@ -95,9 +95,13 @@ def _is_bulk(tensor: ir.TensorProtocol) -> bool:
 
 
 def was_external(slot: Slot) -> bool:
-    if isinstance(slot.tensor, StoredTensor):
-        return not slot.tensor.file.is_graph_file
-    return isinstance(slot.tensor, ir.ExternalTensor) or bool(slot.tensor.meta.get(REPLACES_EXTERNAL))
+    return is_from_weights_file(slot.tensor)
+
+
+def is_from_weights_file(tensor: ir.TensorProtocol) -> bool:
+    if isinstance(tensor, StoredTensor):
+        return not tensor.file.is_graph_file
+    return isinstance(tensor, ir.ExternalTensor) or bool(tensor.meta.get(REPLACES_EXTERNAL))
 
 
 class _HashingWriter:

@@ -107,6 +107,11 @@ class Builder:
         """Count as new a value that another builder made, and that nothing reads yet."""
         self._adopted.append(value)
 
+    def store(self, tensor: ir.TensorProtocol, name: str) -> ir.Value:
+        """Add a constant without reading it."""
+        self._constants.append(self.editor.store(self.graph, tensor, name, self.origin))
+        return self._constants[-1]
+
     def replace(self, replacements: Sequence[ir.Value | None]) -> None:
         """Put these values in place of the anchor's outputs, then remove the anchor and whatever only it needed.
 

@@ -37,13 +37,13 @@ class Conversion:
 def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
     """Take the model to the target opset, and to `ir_version` or else the lowest that it then needs."""
     source = default_opset(model) or target
-    _check_range(source, target)
+    check_range(source, target)
     opsets = source_opsets(model)
     flatten = ir_version is not None and ir_version < _FIRST_IR_WITH_FUNCTIONS and bool(model.functions)
     present = present_types(model)
     if ir_version is None and (plan := plan_edits(model, opsets, target, present)) is not None:
         if plan:
-            _set_ir_version(model, max(model.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
+            set_ir_version(model, max(model.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
         conversion = Conversion(model, make_edits(model, opsets, target, plan), is_in_place=True)
     else:
         put_in_order(model)
@@ -51,8 +51,8 @@ def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
         if conversion.blockers:
             raise _refusal(model, source, target, conversion.blockers)
         present = present_types(conversion.model)
-    _label(conversion.model, target)
-    _set_ir_version(conversion.model, _choose_ir_version(conversion.model, ir_version, present))
+    label(conversion.model, target)
+    set_ir_version(conversion.model, _choose_ir_version(conversion.model, ir_version, present))
     model.graph, model.ir_version = conversion.model.graph, conversion.model.ir_version
     functions = dict(conversion.model.functions)
     model.functions.clear()
@@ -61,7 +61,7 @@ def convert(model: ir.Model, target: int, ir_version: int | None) -> Conversion:
     return conversion
 
 
-def _check_range(source: int, target: int) -> None:
+def check_range(source: int, target: int) -> None:
     for role, opset in (("The model's opset", source), ("The target", target)):
         if opset > NEWEST_OPSET:
             raise UnsupportedConversion(
@@ -80,7 +80,7 @@ def _attempt(model: ir.Model, target: int, *, flatten: bool = False) -> Conversi
     inlined = dict.fromkeys(model.functions if flatten else ())
     while True:
         copy = model.clone()
-        _set_ir_version(copy, max(copy.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
+        set_ir_version(copy, max(copy.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
         converter = Converter(copy, target, inlined)
         converter.run()
         blocked = [blocker.function for blocker in converter.blockers if blocker.function is not None]
@@ -112,7 +112,7 @@ def _nearest_reachable(model: ir.Model, source: int, target: int, blockers: list
     return target
 
 
-def _label(model: ir.Model, target: int) -> None:
+def label(model: ir.Model, target: int) -> None:
     for owner in graph_owners(model):
         if owner is model or default_opset(owner) is not None:
             owner.opset_imports.pop("ai.onnx", None)
@@ -193,7 +193,7 @@ def _structural_needs(model: ir.Model, graphs: list[ir.Graph], nodes: list[ir.No
     return dict(need for need, is_present in features.items() if is_present)
 
 
-def _set_ir_version(model: ir.Model, version: int) -> None:
+def set_ir_version(model: ir.Model, version: int) -> None:
     """IR 3 lists every initializer as an input. Later, that would let a caller override it, so the listing goes."""
     if model.ir_version < FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS <= version:
         for graph in all_graphs(model):

@@ -46,14 +46,16 @@ class Blocker:
 class Converter:
     """One attempt. It spoils the model if anything blocks, so it is given a copy."""
 
-    def __init__(self, model: ir.Model, target: int, inlined: Collection[ir.OperatorIdentifier]) -> None:
+    def __init__(
+        self, model: ir.Model, target: int, inlined: Collection[ir.OperatorIdentifier], *, cautious: bool = True
+    ) -> None:
         self.blockers: list[Blocker] = []
         self.treatments: defaultdict[str, Counter[Treatment]] = defaultdict(Counter)
         self._model = model
         self._target = target
         self._inlined = {identifier: model.functions[identifier] for identifier in inlined}
         self._present_types = present_types(model)
-        self._tracker = ValueTracker(model)
+        self._tracker = ValueTracker(model, cautious=cautious)
         self._editor = Editor(model)
         self._users_nodes = set(all_nodes(model))
         self._sometimes_absent = _sometimes_absent_inputs(model)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
 
 from onnxmill.core.claims import Claim
 from onnxmill.core.errors import InvalidModel, VerificationFailed, listing
-from onnxmill.core.options import Integer, Opset, Options
+from onnxmill.core.options import Integer, Opset, OpsetRange
 from onnxmill.core.report import StepReport
 from onnxmill.steps.contract import Step, StepContext, perform
 
@@ -38,19 +38,6 @@ class ConvertOpsetReport(StepReport):
     operators: dict[str, OperatorCounts] = {}
     inlined_functions: list[str] = []
     """Local functions that could not be converted as they stood, as `domain.name`."""
-
-
-class OpsetRange(Options):
-    min: Opset | None = None
-    max: Opset | None = None
-
-    @model_validator(mode="after")
-    def _is_a_range(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("give min, max or both.")
-        if self.min and self.max and self.min > self.max:
-            raise ValueError(f"min ({self.min}) is above max ({self.max}).")
-        return self
 
 
 def _opset_form(opset: Any) -> str:
@@ -159,4 +146,4 @@ def _target(source: int | None, wanted: int | OpsetRange | None) -> int | None:
         return wanted
     if source is None or wanted is None:
         return source
-    return wanted.max if wanted.max and source > wanted.max else max(source, wanted.min or source)
+    return wanted.nearest(source)

@@ -35,6 +35,7 @@ BUILT_IN = {
     "simplify": "Simplify",
     "cast": "Cast",
     "quantize": "Quantize",
+    "target": "Target",
     "require": "Require",
 }
 """The name of each step's class, in the module `onnxmill.steps.<type>`."""

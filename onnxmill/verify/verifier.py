@@ -66,6 +66,10 @@ def _verify_segments(source: Path, result: Path, options: VerifyOptions, history
             f"{verification.reason}",
             details=verification.model_dump(include={"level", "short_of_memory", "differences"}),
         )
+    if any(claim.runtime for claim in history.claims):
+        from onnxmill.verify.on_runtime import check_on_runtime
+
+        check_on_runtime(verification, result, pairs, history.claims, options, last)
     return verification
 
 

@@ -113,6 +113,8 @@ def _evidence(verification: Verification) -> Text:
     if verification.trials:
         heading += text(f": both models ran on {count(len(verification.trials), 'set')} of inputs")
     found = [heading, paragraph(verification.reason or ""), text(_agreement(verification))]
+    if ran := verification.runtime:
+        found.append(text(f"the result also ran on {ran.name} {ran.version}"))
     for accuracy in verification.accuracy:
         inputs = count(accuracy.samples, "made-up input" if accuracy.made_up else "held-out sample")
         found += [text(f"{accuracy.step}, on {inputs}: {words}") for words in accuracy.in_words()]

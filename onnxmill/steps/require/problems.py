@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import onnx
 import onnx_ir as ir
 
-from onnxmill.core.errors import listing, suggest
-from onnxmill.graph.walk import all_graphs, all_nodes, defined_values, describe_node, operator_name
-from onnxmill.shapes.analysis import analyze
+from onnxmill.graph.walk import all_nodes, describe_node, operator_name
 
 if TYPE_CHECKING:
     from onnxmill.steps.require import Require
@@ -38,26 +35,3 @@ def _why_rejected(node: ir.Node, options: Require, *, is_call: bool) -> str | No
     ):
         return "is not among the allowed operators"
     return None
-
-
-def shape_problems(model: ir.Model) -> Iterator[str]:
-    facts = analyze(model)
-    inputs: list[str] = []
-    inner: list[str] = []
-    for value in (value for graph in all_graphs(model) for value in defined_values(graph)):
-        shape = facts.ir_shape(value)
-        if (shape is None or not shape.is_static()) and (value.uses() or value.is_graph_output()):
-            described = f"{value.name!r} {'of unknown rank' if shape is None else shape}"
-            (inputs if value in model.graph.inputs else inner).append(described)
-    if inputs:
-        yield f"inputs have dynamic axes, which fix_axes makes static: {listing(inputs)}"
-    if inner:
-        yield f"{len(inner)} values have no static shape: {listing(inner, 5)}"
-
-
-def misspellings(options: Require) -> Iterator[str]:
-    """A misspelt name in `forbid_ops` forbids nothing."""
-    known = sorted({schema.name for schema in onnx.defs.get_all_schemas()})
-    for name in options.forbid_ops:
-        if "." not in name and name not in known:
-            yield f"{name!r} in forbid_ops is no standard operator.{suggest(name, known)}"

@@ -38,6 +38,7 @@ PASSED_VARIABLES = (
     "LANG",
     "LC_ALL",
     "OMP_NUM_THREADS",
+    "ONNXMILL_RUNTIME_PYTHONS",
     "ORT_DISABLE_TELEMETRY",
 )
 """All that the helper and its children get of the worker's environment."""

@@ -1,0 +1,1 @@
+"""Profiles: what a runtime or a device takes, as data."""

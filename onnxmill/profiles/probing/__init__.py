@@ -1,0 +1,1 @@
+"""Measures the profile of an installed runtime, on tiny models."""
