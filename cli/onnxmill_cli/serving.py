@@ -91,18 +91,34 @@ def worker(
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: ONNXMILL_DATABASE_URL=postgresql://... onnxmill migrate")
-def migrate(data: Data = None) -> None:
+def migrate(
+    data: Data = None,
+    adopt_store: Annotated[
+        bool, typer.Option("--adopt-store", help="Tie the store to this database, whichever it belonged to.")
+    ] = False,
+) -> None:
     """Bring the database to this release's schema, and make the store's bucket or folder if it is missing."""
     from onnxmill_service.context import prepare
+    from onnxmill_service.database.schema import open_database
+    from onnxmill_service.errors import InvalidSettings
+    from onnxmill_service.stores.tie import check_tie
 
-    prepare(settings_for(data))
+    settings = settings_for(data)
+    prepare(settings, adopt_store=adopt_store)
     typer.echo("The database and the store are ready.")
+    try:
+        check_tie(open_database(settings), settings.store_uri)
+    except InvalidSettings as mismatch:
+        typer.echo(mismatch.message, err=True)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill prune --days 7 --dry-run")
 def prune(
     days: Annotated[float, typer.Option(min=0, max=36_500, help="Remove only what is older than this.")] = 30,
     results: Annotated[bool, typer.Option("--results", help="Also remove the results of jobs that old.")] = False,
+    unrecorded: Annotated[
+        bool, typer.Option("--unrecorded", help="Also remove old results of which the database knows nothing.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     data: Data = None,
@@ -112,7 +128,14 @@ def prune(
     from onnxmill_service.database.schema import open_database
 
     settings = settings_for(data)
-    removed = pruning.prune(settings, open_database(settings), days=days, recorded_results=results, dry_run=dry_run)
+    removed = pruning.prune(
+        settings,
+        open_database(settings),
+        days=days,
+        recorded_results=results,
+        unrecorded_results=unrecorded,
+        dry_run=dry_run,
+    )
     if as_json:
         print_json(removed)
         return
@@ -168,7 +191,7 @@ def list_all(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")
 
 @keys_app.command(epilog="Example: onnxmill keys revoke search-ci")
 def revoke(name: Name, data: Data = None) -> None:
-    """Refuse a key from now on. Jobs that it has already sent still run."""
+    """Refuse a key and its triggers' events from now on. Jobs that it has already sent still run."""
     from onnxmill_service.access.keys import REMEMBERED_SECONDS, revoke_key
 
     with _transaction(data) as connection:

@@ -13,6 +13,7 @@ from onnxmill_service.database.schema import migrate, open_database
 from onnxmill_service.logs import configure_logs
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.registry import store_for
+from onnxmill_service.stores.tie import tie_store
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ def _stop_when_stdin_closes() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def prepare(settings: Settings) -> None:
+def prepare(settings: Settings, *, adopt_store: bool = False) -> None:
     """Make what the API and the workers expect to find."""
-    migrate(Database(settings.database_address))
+    database = Database(settings.database_address)
+    migrate(database)
     store_for(settings.store_uri).prepare(settings.store_uri)
+    tie_store(database, settings.store_uri, adopt=adopt_store)
     Broker(settings.broker_address).prepare()

@@ -1,25 +1,35 @@
 """Removes what is old and no longer needed. It touches no job, no provenance, and no file outside its own store."""
 
+import glob
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
+from pathlib import PurePosixPath
 
-from sqlalchemy import Column, Connection, delete, func, select
+from sqlalchemy import Column, Connection, Text, cast, delete, func, select
 
 from onnxmill_service.access.callers import column_within, results_root, uploads_root
 from onnxmill_service.database.connections import Database
 from onnxmill_service.database.tables import (
+    IS_PLANNING,
+    batches,
     callbacks,
     deliveries,
     idempotency_keys,
     jobs,
     pipeline_documents,
+    planned_models,
     provenance,
+    triggers,
 )
+from onnxmill_service.provenance.records import STATEMENT_SUFFIX
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.registry import store_for
-from onnxmill_service.uris import Uri, canonical_file_uri
+from onnxmill_service.stores.tie import check_tie
+from onnxmill_service.uris import Uri
 
 EXPIRING_ROWS: tuple[Column[datetime], ...] = (
     idempotency_keys.c.created_at,
@@ -27,6 +37,8 @@ EXPIRING_ROWS: tuple[Column[datetime], ...] = (
     callbacks.c.due_at,
 )
 """The tables whose old rows go, each by the column that dates a row."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -36,48 +48,85 @@ class PruneTotals:
 
 
 def prune(
-    settings: Settings, database: Database, *, days: float, recorded_results: bool, dry_run: bool
+    settings: Settings,
+    database: Database,
+    *,
+    days: float,
+    recorded_results: bool,
+    dry_run: bool,
+    unrecorded_results: bool = False,
 ) -> dict[str, PruneTotals]:
     """Return how much of each kind was removed."""
+    check_tie(database, settings.store_uri)
     cutoff = datetime.now(UTC) - timedelta(days=days)
+    roots = {"uploads": uploads_root(settings), "results": results_root(settings)}
     with database.read() as connection:
-        needed = {
-            *_needed_by_jobs(connection),
-            *_second_models(connection),
-            *_recorded(connection, settings, cutoff if recorded_results else None),
-        }
+        needed = {*_needed_by_jobs(connection), *_named_by_pipelines(connection, settings)}
+        recorded = _recorded(connection, settings)
+    needed |= {uri.parent for uri, finished_at in recorded.items() if not recorded_results or finished_at >= cutoff}
+
+    # A database that was restored from a backup knows nothing of the results since. Each has a statement beside it.
+    attested = {result: written_at for root in roots.values() for result, written_at in _attested(root)}
+    needed |= {result.parent for result, written_at in attested.items() if not written_at or written_at >= cutoff}
+    if not unrecorded_results and (unrecorded := [r for r in attested if r not in recorded and r.parent not in needed]):
+        log.warning(
+            "Kept %d old result(s) of which the database knows nothing, such as %s. That is as expected after a "
+            "restore. `--unrecorded` removes them.",
+            len(unrecorded),
+            unrecorded[0],
+        )
+        needed |= {result.parent for result in unrecorded}
 
     def is_needed(uri: Uri) -> bool:
         return any(Uri(uri.scheme, uri.segments[:length]) in needed for length in range(1, len(uri.segments) + 1))
 
-    roots = {"uploads": uploads_root(settings), "results": results_root(settings)}
     removed = {kind: _prune_files(root, cutoff, is_needed, dry_run) for kind, root in roots.items()}
     return removed | {dated.table.name: _prune_rows(database, dated, cutoff, dry_run) for dated in EXPIRING_ROWS}
 
 
 def _needed_by_jobs(connection: Connection) -> Iterator[Uri]:
-    """A model's weights lie beside it, so its whole folder is kept. A saved pipeline may run at any time."""
+    """A model's weights lie beside it, so its whole folder is kept. Models are read in the order in which they move."""
+    planned = select(planned_models.c.source, planned_models.c.destination).join(batches).where(IS_PLANNING)
     unfinished = select(jobs.c.source, jobs.c.destination).where(jobs.c.state.in_(["queued", "running"]))
-    for row in connection.execute(unfinished):
-        yield from (Uri.parse(uri).parent for uri in row)
-    for samples in connection.scalars(select(pipeline_documents.c.document[("verify", "samples")])):
-        yield from (Uri.parse(sample.strip()) for sample in samples or ())
+    listing = select(batches.c.source).where(batches.c.stage == "listing")
+    yield from (Uri.parse(prefix) for prefix in connection.scalars(listing) if prefix)
+    for query in (planned, unfinished):
+        for row in connection.execute(query):
+            yield from (Uri.parse(uri).parent for uri in row)
 
 
-def _second_models(connection: Connection) -> Iterator[Uri]:
-    """Any option that holds a URI is taken for one, since a plug-in's step may not be installed here."""
-    for document in connection.scalars(select(pipeline_documents.c.document)):
-        steps = [step for steps in (document["steps"], *document.get("variants", {}).values()) for step in steps]
-        for text in (option for step in steps for option in step.values() if isinstance(option, str)):
+def _named_by_pipelines(connection: Connection, settings: Settings) -> Iterator[Uri]:
+    """A pipeline may run at any time. It is read here, since PostgreSQL looks into no JSON that holds a NUL."""
+    for column in (pipeline_documents.c.document, triggers.c.request):
+        for document in connection.scalars(select(column).where(cast(column, Text).contains("://"))):
+            for text in _strings_in(document.get("pipeline") if column is triggers.c.request else document):
+                with suppress(ValueError):
+                    if (uri := Uri.parse(text.strip())).within(settings.store_uri):
+                        fixed = Uri(uri.scheme, tuple(takewhile(lambda name: not glob.has_magic(name), uri.segments)))
+                        may_have_weights = uri == fixed and PurePosixPath(uri.name).suffix.lower() not in ("", ".npz")
+                        yield uri.parent if may_have_weights else fixed
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(item)
+
+
+def _recorded(connection: Connection, settings: Settings) -> dict[Uri, datetime]:
+    """Return when a job last published to each destination in the store."""
+    uri, finished_at = provenance.c.result_uri, provenance.c.finished_at
+    results = select(uri, finished_at).where(column_within(uri, [settings.store_uri])).order_by(finished_at)
+    return {Uri.parse(text): moment for text, moment in connection.execute(results)}
+
+
+def _attested(root: Uri) -> Iterator[tuple[Uri, datetime | None]]:
+    for file in store_for(root).list(root):
+        if (name := file.uri.name.removesuffix(STATEMENT_SUFFIX)) != file.uri.name:
             with suppress(ValueError):
-                yield Uri.parse(canonical_file_uri(text)).parent
-
-
-def _recorded(connection: Connection, settings: Settings, since: datetime | None) -> Iterator[Uri]:
-    results = select(provenance.c.result_uri).where(column_within(provenance.c.result_uri, [settings.store_uri]))
-    if since:
-        results = results.where(provenance.c.finished_at >= since)
-    return (Uri.parse(uri).parent for uri in connection.scalars(results))
+                yield file.uri.parent / name, file.modified_at
 
 
 def _prune_files(root: Uri, cutoff: datetime, is_needed: Callable[[Uri], bool], dry_run: bool) -> PruneTotals:

@@ -212,3 +212,13 @@ def test_what_can_be_known_at_submission_is_refused_there(local, fields, code, c
     response = post_batch(local.http, **{"source": local.zoo} | {name: placed(value) for name, value in fields.items()})
     assert (response.status_code // 100, response.json()["code"]) == (4, code)
     assert cause in response.json()["detail"]
+
+
+def test_keys_that_share_a_source_see_each_others_work_but_control_only_their_own(mill, client_with_key):
+    source = fill(mill, {"a.onnx": b"not a model"})
+    owner, other = client_with_key(source), client_with_key(source)
+    batch = run_batch(owner, source)
+    [job] = other.get("/v1/jobs", params={"batch": batch["id"]}).json()["items"]
+    for path in (f"batches/{batch['id']}", f"jobs/{job['id']}"):
+        assert [other.post(f"/v1/{path}/{verb}").status_code for verb in ("cancel", "retry")] == [403, 403]
+    assert owner.post(f"/v1/batches/{batch['id']}/retry").status_code == 202

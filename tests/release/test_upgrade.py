@@ -86,6 +86,16 @@ def test_a_key_may_do_what_it_could(upgrade, key, status):
         assert client.get(f"/v1/jobs/{upgrade.job('upload')['id']}").status_code == status
 
 
+def test_the_store_is_tied_to_its_database_and_its_results_are_known(upgrade):
+    [own] = upgrade.mill.sql("SELECT id FROM deployment")
+    store = f"{upgrade.mill.root}/{'.onnxmill/store' if upgrade.mill.is_local else 'store'}"
+    assert json.loads(upgrade.mill.get(f"{store}/onnxmill-store.json")) == {"deployment": own["id"]}
+    known = {row["uri"]: row["sha256"] for row in upgrade.mill.sql("SELECT uri, sha256 FROM published_files")}
+    result = upgrade.job("every_step")["result"]
+    for file in result["files"]:
+        assert known[f"{result['uri'].rpartition('/')[0]}/{file['name']}"] == file["sha256"]
+
+
 def test_pages_render(upgrade):
     digest = upgrade.job("every_step")["result"]["digest"]
     pages = {f"/jobs/{job['id']}": job["source"].rpartition("/")[2] for job in upgrade.jobs}

@@ -60,7 +60,11 @@ def test_prune_removes_only_what_is_old_and_unneeded(deploy, servers, monkeypatc
     assert "pruned" in mill.http.get(f"/v1/jobs/{wrong['id']}/reproduction").text
     assert mill.get(done["result"]["uri"])
     assert json.loads(mill.cli("prune", "--days", 0, "--results", "--json").stdout)["results"]["count"] > 0
-    assert mill.names_under(store) == ["uploads/admin/waiting/model.onnx", "uploads/admin/waiting/w.bin"]
+    assert mill.names_under(store) == [
+        "onnxmill-store.json",
+        "uploads/admin/waiting/model.onnx",
+        "uploads/admin/waiting/w.bin",
+    ]
     assert mill.job(done) == done
 
 

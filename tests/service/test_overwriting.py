@@ -235,6 +235,19 @@ def test_a_batch_copies_none_of_its_own_models(deployed, tuned, tmp_path):
     assert outputs(copied, tmp_path, "left-out.onnx") == outputs(files, tmp_path, "a.onnx")
 
 
+def test_a_trigger_copies_none_of_the_models_that_it_watches(local):
+    source, name = (
+        fill(local, {"a.onnx": fresh_model(), "b.onnx": fresh_model(), "vocab.txt": b"w"}),
+        secrets.token_hex(4),
+    )
+    trigger = {"provider": "generic", "secret": "the-senders-secret", "pipeline": {"steps": []}, "copy": ["*"]}
+    local.http.put(f"/v1/triggers/{name}", json=trigger).raise_for_status()
+    with local.client(trigger["secret"]) as sender:
+        [delivery] = sender.post(f"/v1/hooks/{name}", json={"source": f"{source}/a.onnx"}).json()["items"]
+    files = local.wait({"id": delivery["job_id"]})["result"]["files"]
+    assert [file["name"] for file in files] == ["a.onnx", "vocab.txt"]
+
+
 def test_a_copy_does_not_replace_a_result(local):
     source, folder = fill(local, {"a.onnx": fresh_model(), "b.onnx": fresh_model()}), new_destination(local)
     local.run(f"{source}/b.onnx", renaming("y", "z"), destination=f"{folder}/b.onnx")

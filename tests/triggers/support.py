@@ -98,7 +98,7 @@ class Mlflow(Server):
 
     def __init__(self):
         super().__init__(find_program(str(ROOT / ".servers" / "mlflow" / "bin" / "mlflow"), "mlflow"))
-        self.url = f"http://{HOST}:{self.port}"
+        self.url, self.workspace = f"http://{HOST}:{self.port}", "default"
         quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
         webhooks = {
             "MLFLOW_WEBHOOK_ALLOWED_SCHEMES": "http",
@@ -106,12 +106,14 @@ class Mlflow(Server):
             "MLFLOW_WEBHOOK_SECRET_ENCRYPTION_KEY": base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
         }
         arguments = ["--backend-store-uri", "sqlite:///mlflow.db", "--host", HOST, "--port", self.port, "--workers", 1]
+        arguments += ["--enable-workspaces"]
         self.configure("server", *arguments, env={**quiet, **webhooks, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
 
     def is_ready(self):
         return answers(f"{self.url}/health")
 
     def call(self, route, method="POST", **arguments):
+        arguments["headers"] = {"X-MLFLOW-WORKSPACE": self.workspace}
         response = httpx.request(method, f"{self.url}/api/2.0/{route}", timeout=60, trust_env=False, **arguments)
         assert response.is_success, response.text
         return response.content and response.json()

@@ -8,6 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import update
 
+from onnxmill_service.access.keys import create_key, revoke_key
 from onnxmill_service.app import create_app
 from onnxmill_service.context import Service
 from onnxmill_service.database.columns import Now
@@ -200,6 +201,27 @@ def test_own_output_starts_no_loop(hooks):
     for key in ("out/a.onnx", "out/helper.onnx"):
         assert "own output" in hooks.deliver(record(key))[0]["reason"]
     assert len(hooks.work()) == 1
+
+
+def test_a_result_does_not_replace_one_of_the_triggers_sources(hooks):
+    hooks.put("s3", destination="s3://models/{stem}_v2.onnx", overwrite=True)
+    outcomes = [hooks.deliver(record(key))[0]["outcome"] for key in ("a_v2.onnx", "a.onnx")]
+    assert outcomes == ["accepted", "refused"]
+
+
+def test_a_revoked_keys_trigger_makes_nothing_until_it_is_put_again(hooks):
+    with hooks.service.database.write() as connection:
+        secret = create_key(connection, "leaver", "admin", [])
+    trigger = {"provider": "s3", "secret": "example-token", "pipeline": {"steps": []}, "source": "s3://models"}
+    hooks.http.put("/v1/triggers/t", json=trigger, headers={"Authorization": f"Bearer {secret}"}).raise_for_status()
+    with hooks.service.database.write() as connection:
+        revoke_key(connection, "leaver")
+    [delivery] = hooks.deliver(record("a.onnx"))
+    assert (delivery["outcome"], hooks.api("POST", "triggers/t/rescan").status_code) == ("refused", 403)
+    assert "revoked" in delivery["reason"] and hooks.work() == []
+    hooks.put("s3")
+    hooks.deliver(record("a.onnx"))
+    assert [job["submitted_by"] for job in hooks.work()] == ["admin"]
 
 
 def test_what_cannot_be_acted_on_is_refused_with_its_reason(hooks):

@@ -2,8 +2,11 @@
 
 import gzip
 import io
+import subprocess
+import sys
 import tarfile
 
+import httpx
 import onnx_ir as ir
 import pytest
 from sqlalchemy import select
@@ -154,6 +157,33 @@ def test_every_way_in_which_mlflow_names_a_model(mill, mlflow, tmp_path):
     job = mill.run(f"models:/{logged['model_id']}", INFER, copy=["*.txt"])
     assert recorded_source(mill, job) == f"models:/{logged['model_id']}/model.onnx"
     assert job["result"]["files"][-1]["name"] == "notes.txt"
+
+
+def test_an_event_from_another_workspace_is_not_taken_for_the_default_ones_model(mill, mlflow, monkeypatch):
+    def register(content):
+        mlflow.call("mlflow/registered-models/create", json={"name": "namesake"})
+        mlflow.add_version("namesake", mill.put(content, unique()).rpartition("/")[0])
+
+    put_trigger(mill, "workspaces", "mlflow")
+    register(RELU)
+    httpx.post(f"{mlflow.url}/api/3.0/mlflow/workspaces", json={"name": "team"}, trust_env=False).raise_for_status()
+    monkeypatch.setattr(mlflow, "workspace", "team")
+    events = [{"entity": "MODEL_VERSION", "action": "CREATED"}]
+    webhook = {"name": "team", "url": f"{mill.url}/v1/hooks/workspaces", "secret": SECRET, "events": events}
+    mlflow.call("mlflow/webhooks", json=webhook)
+    register(b"the team's own")
+    [delivery] = eventually(lambda: deliveries(mill, "workspaces"))
+    assert (delivery["outcome"], delivery["job_id"]) == ("refused", None)
+    assert "'team'" in delivery["reason"]
+
+    # A deployment that is set to that workspace reads its model.
+    script = (
+        "from onnxmill_service.stores.registry import SOURCES, Uri\n"
+        "file = SOURCES['models'].pin(Uri.parse('models:/namesake/1'))\n"
+        "print(b''.join(SOURCES['models'].read(file)).decode())"
+    )
+    environment = {**mill.environment, "MLFLOW_WORKSPACE": "team"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "the team's own\n"
 
 
 def test_a_version_that_mlflow_keeps_in_s3_must_lie_under_an_allowed_prefix(mill, mlflow):

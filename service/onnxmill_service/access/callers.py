@@ -28,6 +28,13 @@ class Caller:
         if ROLES.index(self.role) < ROLES.index(role):
             raise Forbidden(f"This needs a key with the role {role!r}. The key {self.name!r} has {self.role!r}.")
 
+    def require_control_over(self, submitted_by: str, what: str) -> None:
+        """A shared prefix lets a key see another key's work, but not stop it or run it in that key's name."""
+        if submitted_by != self.name and self.prefixes is not None and self.role != "admin":
+            raise Forbidden(
+                f"The {what} was sent by the key {submitted_by!r}. A key with prefixes controls only its own."
+            )
+
 
 def uploads_root(settings: Settings) -> Uri:
     return settings.store_uri / "uploads"

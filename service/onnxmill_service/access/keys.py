@@ -67,6 +67,10 @@ def revoke_key(connection: Connection, name: str) -> None:
         raise NotFound(f"No key is named {name!r}.{suggest(name, connection.scalars(select(api_keys.c.name)))}")
 
 
+def is_revoked(connection: Connection, name: str) -> bool:
+    return connection.scalar(select(api_keys.c.revoked_at).where(api_keys.c.name == name)) is not None
+
+
 def list_keys(connection: Connection) -> list[KeyInfo]:
     rows = connection.execute(select(api_keys).order_by(api_keys.c.name))
     return [KeyInfo.model_validate(row, from_attributes=True) for row in rows]

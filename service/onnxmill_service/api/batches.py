@@ -47,6 +47,12 @@ def read_batch(service: Service, permissions: Permissions, batch_id: str) -> Bat
         return queries.get_batch(connection, permissions, batch_id)
 
 
+def _controlled_batch(service: Service, permissions: Permissions, batch_id: str) -> Batch:
+    batch = read_batch(service, permissions, batch_id)
+    permissions.caller.require_control_over(batch.submitted_by, "batch")
+    return batch
+
+
 @router.post("", status_code=202, responses=problems(400, 413, 429))
 def submit_batch(
     service: ServiceDep,
@@ -104,14 +110,14 @@ def get_batch_report(
 @router.post("/{batch_id}/cancel", responses=problems(404, 409))
 def cancel_batch(batch_id: str, service: ServiceDep, permissions: Submitter) -> Batch:
     """Stop the listing, and cancel every job that has not begun to publish its result."""
-    control.cancel_batch(service.database, read_batch(service, permissions, batch_id))
+    control.cancel_batch(service.database, _controlled_batch(service, permissions, batch_id))
     return read_batch(service, permissions, batch_id)
 
 
 @router.post("/{batch_id}/retry", status_code=202, responses=problems(404, 409, 429))
 def retry_batch(batch_id: str, service: ServiceDep, permissions: Submitter) -> Batch:
     """Queue again the jobs that failed, and no others. A batch that has an `error` is listed again."""
-    control.retry_batch(service.database, permissions, read_batch(service, permissions, batch_id))
+    control.retry_batch(service.database, permissions, _controlled_batch(service, permissions, batch_id))
     for queue in get_args(Queue):
         service.broker.wake(queue)
     return read_batch(service, permissions, batch_id)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
+from sqlalchemy import Connection
 
 from onnxmill.core.manifest import ModelFile
 from onnxmill.core.schemas.base import Page
@@ -63,6 +64,12 @@ def read_job(service: Service, permissions: Permissions, job_id: str) -> Job:
         return queries.get_job(connection, permissions, job_id)
 
 
+def _controlled_job(connection: Connection, permissions: Permissions, job_id: str) -> Job:
+    job = queries.get_job(connection, permissions, job_id)
+    permissions.caller.require_control_over(job.submitted_by, "job")
+    return job
+
+
 @router.post("", status_code=202, responses=problems(400, 413, 429))
 def submit_job(
     service: ServiceDep,
@@ -98,7 +105,7 @@ async def get_job(job_id: str, request: Request, service: ServiceDep, permission
 def cancel_job(job_id: str, service: ServiceDep, permissions: Submitter) -> Job:
     """Cancel a job that is queued or running. Once it has begun to publish its result, it is too late."""
     with service.database.write() as connection:
-        control.cancel_job(connection, queries.get_job(connection, permissions, job_id))
+        control.cancel_job(connection, _controlled_job(connection, permissions, job_id))
         return queries.get_job(connection, permissions, job_id)
 
 
@@ -106,7 +113,7 @@ def cancel_job(job_id: str, service: ServiceDep, permissions: Submitter) -> Job:
 def retry_job(job_id: str, service: ServiceDep, permissions: Submitter) -> Job:
     """Queue again a job that failed or was cancelled. It keeps its id."""
     with service.database.write() as connection:
-        control.retry_job(connection, queries.get_job(connection, permissions, job_id))
+        control.retry_job(connection, _controlled_job(connection, permissions, job_id))
         job = queries.get_job(connection, permissions, job_id)
     service.broker.wake(job.queue)
     return job

@@ -232,6 +232,10 @@ def _timeout_seconds() -> float:
         raise StoreRefused("The service's MLFLOW_HTTP_REQUEST_TIMEOUT must be a number of seconds.") from None
 
 
+def configured_workspace() -> str | None:
+    return os.environ.get("MLFLOW_WORKSPACE", "").strip() or None
+
+
 @functools.cache
 def _client() -> httpx.Client:
     """Use the variables that MLflow's own client does."""
@@ -241,8 +245,9 @@ def _client() -> httpx.Client:
             "A models:/ source needs an MLflow server. The operator can set MLFLOW_TRACKING_URI to its URL."
         )
     token, user, password = (os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("TOKEN", "USERNAME", "PASSWORD"))
+    headers = {"Authorization": token and f"Bearer {token}", "X-MLFLOW-WORKSPACE": configured_workspace()}
     return httpx.Client(
         base_url=f"{server.rstrip('/')}/api/2.0/",
         auth=(user, password) if user and password else None,
-        headers={"Authorization": f"Bearer {token}"} if token else None,
+        headers={name: value for name, value in headers.items() if value},
     )

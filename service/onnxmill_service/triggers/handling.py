@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, Select, exists, select
 
 from onnxmill_service.access.callers import Permissions, column_within, results_root
+from onnxmill_service.access.keys import is_revoked
 from onnxmill_service.batches.accepting import NewBatch, add_batch, check_batch, source_as_destination
 from onnxmill_service.batches.destinations import Destination, ModelIdentity
 from onnxmill_service.batches.schemas import BatchRequest, Selection
 from onnxmill_service.context import Service
 from onnxmill_service.database.tables import deliveries, jobs
-from onnxmill_service.errors import InvalidRequest
+from onnxmill_service.errors import Forbidden, InvalidRequest
 from onnxmill_service.jobs.accepting import NewJob, check_job_quota
 from onnxmill_service.jobs.published import is_published_graph
 from onnxmill_service.jobs.schemas import JobOptions
@@ -38,6 +39,7 @@ class EventHandler:
             return Ignored("It is not among the files that the trigger includes.")
         if self._is_own_output(source):
             return Ignored("It is the service's own output.")
+        self._check_key()
         self.permissions.check_read(source)
         if event.other_spelling and not source_for(source).stat(source):
             source = event.other_spelling
@@ -47,6 +49,7 @@ class EventHandler:
         )
 
     def batch(self, prefix: Uri, naming: ModelIdentity) -> NewBatch:
+        self._check_key()
         options = self.trigger.options
         request = BatchRequest.parse(
             {
@@ -58,6 +61,10 @@ class EventHandler:
             }
         )
         return check_batch(self.connection, self.permissions, request, naming)
+
+    def _check_key(self) -> None:
+        if is_revoked(self.connection, name := self.trigger.caller.name):
+            raise Forbidden(f"The trigger's key, {name!r}, is revoked. Put the trigger again with another.")
 
     def _destination(self, source: Uri, path: str, event: Event) -> Uri | None:
         if self.trigger.options.destination is None:

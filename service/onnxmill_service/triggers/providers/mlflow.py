@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterator
 
 from onnxmill_service.batches.destinations import ModelIdentity
+from onnxmill_service.stores.mlflow import configured_workspace
 from onnxmill_service.triggers.webhooks import Event, EventFilter, Ignored, Provider, Webhook, matches, same_secret
 from onnxmill_service.uris import Uri
 
 MAX_AGE_SECONDS = 300
+DEFAULT_WORKSPACE = "default"
 _EVENTS = {("model_version", "created"): "version_created", ("model_version_alias", "created"): "alias_created"}
 
 
@@ -26,6 +28,11 @@ def read(post: Webhook, event_filter: EventFilter) -> Iterator[Event | Ignored]:
             yield Ignored("MLflow's test event.")
         case {"entity": str(entity), "action": str(action)} if _EVENTS.get((entity, action)) not in event_filter.events:
             yield Ignored(f"{entity}.{action} is not among the trigger's events.")
+        case {"workspace": str(workspace)} if workspace != (own := configured_workspace() or DEFAULT_WORKSPACE):
+            raise ValueError(
+                f"it comes from the workspace {workspace!r}, and models:/ names the models of {own!r}. "
+                "The operator can choose the workspace with MLFLOW_WORKSPACE."
+            )
         case {"data": {"alias": str(alias)}} if event_filter.refs and not matches(alias, event_filter.refs):
             yield Ignored(f"The alias {alias!r} is not among the trigger's refs.")
         case {"entity": _, "action": _, "data": {"name": str(name), "version": str() | int() as version}}:
