@@ -4,7 +4,7 @@ import json
 import signal
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +14,22 @@ from sqlalchemy import select
 from onnxmill_service.broker import RUN_JOBS, broker_queue, celery_app
 from onnxmill_service.database.tables import jobs
 from tests.faults.marked_models import SEVERAL_PARTS
-from tests.faults.traffic import patiently, read
+from tests.faults.traffic import ONE_NAME, OWN_NAME, patiently, read
 from tests.support.servers import eventually
 
 CHILD_STAGES = ("load", "transform", "save", "verify")
 STAGES = ("fetch", *CHILD_STAGES, "publish")
 UNRECORDED = "published, not recorded"
-SOON = 0.001
+SOON = 0.005
+
+
+def _sandbox_of(job_id, workers):
+    """Yield the job's process, and then those in which that runs models."""
+    for worker in workers:
+        for process in worker.descendants():
+            with suppress(psutil.NoSuchProcess):
+                if Path(process.cwd()).name.startswith(job_id):
+                    yield process
 
 
 class Faults:
@@ -38,6 +47,8 @@ class Faults:
             return stages if every_stage else [self.chance.choice(stages)]
 
         plain = [self.kill_api, self.deliver_twice, self.replace_source, self.race, self.race_to_overwrite]
+        plain += [self.overtake, self.share_weights_name, self.share_tokenizer, self.aim_at_weights]
+        plain += [self.fail_over, self.expire_credentials] if self.servers else []
         plain += [self.fill_scratch] if has_small_disk else []
         plain += [self.flush_redis, self.restart_redis, self.restart_postgres, self.stop_s3] if self.servers else []
         return {
@@ -62,12 +73,11 @@ class Faults:
     def kill_child(self, stage):
         def strike():
             worker, job_id = self._next_at(stage)
-            for process in worker.descendants():
+            for process in _sandbox_of(job_id, [worker]):
                 with suppress(psutil.NoSuchProcess):
-                    if Path(process.cwd()).name.startswith(job_id):
-                        process.kill()
-                        self.harmed[job_id] += 1
-                        return True
+                    process.kill()
+                    self.harmed[job_id] += 1
+                    return True
             return False
 
         eventually(strike, pause=SOON)
@@ -139,6 +149,16 @@ class Faults:
     def stop_s3(self):
         self._interrupt(self.servers[2], signal.SIGKILL)
 
+    def fail_over(self):
+        self._next_at(self.chance.choice(STAGES))
+        self.servers[0].fail_over()
+
+    def expire_credentials(self):
+        self._next_at(self.chance.choice(STAGES))
+        self.servers[2].expire_credentials()
+        time.sleep(self.chance.choice([0, 1, self.past_lease]))
+        self.servers[2].renew_credentials()
+
     def _interrupt(self, server, how):
         self._next_at(self.chance.choice(STAGES))
         server.stop(how)
@@ -161,15 +181,60 @@ class Faults:
         for _ in range(3):
             store()
 
-    def race(self, **options):
+    def overtake(self):
+        """Hold a job that has read its source, replace the source, and let a second job to that destination pass."""
+        name, destination = self.traffic.new_name(), f"{self.mill.out}/overtaken-{self.traffic.new_name()}/model.onnx"
+        send = partial(self.traffic.send, destination=destination, overwrite=True)
+        slow = send(self.traffic.store(name, SEVERAL_PARTS, external=False), may_fail_with=("superseded",))
+
+        def has_fetched(process):
+            with suppress(psutil.NoSuchProcess):
+                return Path(process.cwd(), "result").exists()
+            return False
+
+        with ExitStack() as resume:
+            eventually(
+                lambda: slow.first_ending or any(map(has_fetched, _sandbox_of(slow.id, self.mill.workers))), pause=0.02
+            )
+            for process in _sandbox_of(slow.id, self.mill.workers):
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+                    resume.callback(process.resume)
+            fast = send(self.traffic.store(name, external=False))
+            eventually(lambda: fast.first_ending)
+
+    def race(self, loss="destination_exists", **options):
         destination = f"{self.mill.out}/contested-{self.traffic.new_name()}/model.onnx"
-        save = self.chance.choice([{}, {"weights_name": "{name}_data"}])
+        save = self.chance.choice([{}, OWN_NAME])
         options["is_set"] = self.chance.random() < 0.5
         for source in [self.traffic.store(self.traffic.new_name()) for _ in range(4)]:
-            self.traffic.send(source, destination, save=save, may_fail_with=("destination_exists",), **options)
+            self.traffic.send(source, destination, save=save, may_fail_with=(loss,), **options)
 
     def race_to_overwrite(self):
-        self.race(overwrite=True)
+        self.race("superseded", overwrite=True)
+
+    def share_weights_name(self):
+        self._crowd_a_folder(save=ONE_NAME)
+
+    def share_tokenizer(self):
+        self._crowd_a_folder(copy=["tokenizer*"])
+
+    def _crowd_a_folder(self, **options):
+        """Send models to one folder that cannot all lie there. Half the time, a model of no job is there first."""
+        folder, is_taken = f"{self.mill.out}/crowded-{self.traffic.new_name()}", self.chance.random() < 0.5
+        if is_taken:
+            self.traffic.bystanders.append(self.traffic.store(folder, tokenizer=True))
+        sources = [self.traffic.store(self.traffic.new_name(), tokenizer=True) for _ in range(3)]
+        loss = {"may_fail_with": ("destination_exists",), "must_fail": is_taken}
+        for number, source in enumerate(sources):
+            self.traffic.send(source, f"{folder}/{number}.onnx", overwrite=True, **loss, **options)
+
+    def aim_at_weights(self):
+        folder = f"{self.mill.out}/aimed-{self.traffic.new_name()}"
+        self.traffic.bystanders.append(own := self.traffic.store(folder))
+        for source in (own, self.traffic.store(self.traffic.new_name())):
+            loss = {"may_fail_with": ("destination_exists",), "must_fail": True}
+            self.traffic.send(source, f"{folder}/w.bin", overwrite=True, **loss)
 
     def fill_scratch(self):
         self._next_at(self.chance.choice(STAGES))

@@ -1,11 +1,14 @@
 """Models that name their own weights' hash, so that any reader can tell whether a graph has the right ones."""
 
 import hashlib
+import tempfile
+from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx.parser
 
-from tests.support.models import floats
+from tests.support.models import floats, run_model
 
 ROWS = 64
 SMALL, SEVERAL_PARTS = 16, 40_000
@@ -37,3 +40,16 @@ def flaw_in(graph, read_beside):
             return "has no weights"
         data = data[int(place.get("offset", 0)) :][: int(place.get("length", len(data)))]
     return None if hashlib.sha256(data).hexdigest() == model.doc_string else "has another model's weights"
+
+
+def gives_outputs_of(graph, read_beside, seed, columns):
+    """Run a stored model in onnxruntime, and compare it with what numpy makes of that marked model's weights."""
+    x = floats(2, ROWS)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "graph").write_bytes(graph)
+        for entry in onnx.load_from_string(graph).graph.initializer[0].external_data:
+            if entry.key == "location":
+                Path(folder, entry.value).write_bytes(read_beside(entry.value))
+        (y,) = run_model(Path(folder, "graph"), {"x": x})
+    expected = np.maximum(x @ floats(ROWS, columns, seed=seed), 0)
+    return y.shape == expected.shape and np.allclose(y, expected, atol=1e-3)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.faults.harness import run_faults
-from tests.faults.marked_models import flaw_in, marked_model
+from tests.faults.marked_models import SMALL, flaw_in, gives_outputs_of, marked_model
 from tests.faults.traffic import flaw_in_set
 from tests.support.servers import go_without
 
@@ -14,7 +14,7 @@ from tests.support.servers import go_without
 @pytest.mark.parametrize("local", [False, True], ids=["servers", "local"])
 def test_no_fault_loses_or_spoils_a_job(tmp_path, local):
     findings = run_faults(tmp_path, local=local, seed=1, every_stage=False)
-    assert findings.breaches == []
+    assert (findings.breaches, findings.timeouts) == ([], [])
     assert findings.outcomes["succeeded"] > findings.faults.total() and findings.reads
     if "fill_scratch" not in findings.faults:
         go_without("The other faults did no harm, but only root can mount a scratch disk to fill.")
@@ -34,3 +34,8 @@ def test_a_reader_can_tell_a_half_published_set():
         "lies beside another model's variant, o/m.b.onnx",
         "lacks its variant o/m.b.onnx",
     ]
+
+
+def test_the_audit_can_tell_another_models_outputs():
+    one, other = marked_model(1), marked_model(2)
+    assert [gives_outputs_of(one["model.onnx"], files.get, 1, SMALL) for files in (one, other)] == [True, False]

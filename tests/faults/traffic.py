@@ -4,6 +4,7 @@ import itertools
 import random
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,9 +17,15 @@ from onnxmill.core.schemas.jobs import FINAL_STATES
 from tests.faults.marked_models import SEVERAL_PARTS, SMALL, flaw_in, marked_model
 
 IN_FLIGHT = 4
+FULLY_VERIFIED_ONE_IN = 4
 BURST_SECONDS = 1
 """Jobs come in bursts, which leaves some of the CPU to the processes that are starting."""
-PATIENCE_SECONDS = 120
+READ_PAUSE_SECONDS = 0.1
+"""Between any two reads, or the reader would take the CPU from the jobs."""
+PATIENCE_SECONDS = 300
+OWN_NAME, ONE_NAME = {"weights_name": "{name}_data"}, {"weights_name": "w.bin"}
+JOBS_TO_A_BUSY_FOLDER = 60
+"""After so many jobs, those that overlap move on to a new folder."""
 VARIANTS = {name: [{"type": "set_metadata", "metadata": {"variant": name}}] for name in ("a", "b")}
 OUTAGES = (httpx.TransportError, botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError)
 
@@ -66,6 +73,7 @@ class Order:
     """A job that the API acknowledged."""
 
     id: str
+    source: str
     destination: str
     may_fail_with: tuple[str, ...]
     must_fail: bool
@@ -77,6 +85,10 @@ class Order:
 class Traffic:
     def __init__(self, mill, seed):
         self.mill, self.orders, self.sightings, self.reads = mill, [], [], 0
+        self.versions = defaultdict(list)
+        """The seed and the columns of each model that was stored at a URI, the oldest first."""
+        self.bystanders = []
+        """Models that lie among the results, and that no job may harm."""
         self._chance, self._numbers = random.Random(seed), itertools.count(seed * 10**6)
         self._stopping, self._ended = threading.Event(), threading.Event()
 
@@ -107,10 +119,13 @@ class Traffic:
     def new_name(self):
         return str(next(self._numbers))
 
-    def store(self, name, columns=SMALL, *, external=True):
-        """Put a model that is like no other under the name, and return its URI."""
-        for file, content in marked_model(next(self._numbers), columns, external=external).items():
+    def store(self, name, columns=SMALL, *, external=True, tokenizer=False):
+        """Put a model that is like no other in a folder, which is a URI or a name under the zoo. Return its URI."""
+        seed = next(self._numbers)
+        files = {"tokenizer.json": str(seed).encode()} if tokenizer else {}
+        for file, content in (files | marked_model(seed, columns, external=external)).items():
             uri = self._put(content, f"{name}/{file}")
+        self.versions[uri].append((seed, columns))
         return uri
 
     def _put(self, content, name):
@@ -120,9 +135,11 @@ class Traffic:
         destination = destination or f"{self.mill.out}/{self.new_name()}/model.onnx"
         pipeline = {"steps": [{"type": "rename_axes", "names": {"n": "batch"}}], "save": save or {}}
         pipeline |= {"variants": VARIANTS} if is_set else {}
+        # The faults need some jobs that run models. The audit runs every result itself.
+        pipeline["verify"] = {} if len(self.orders) % FULLY_VERIFIED_ONE_IN == 0 else {"level": "structure"}
         body = {"source": source, "pipeline": pipeline, "destination": destination, **options}
         job = self._ask("POST", "/v1/jobs", json=body, headers={"Idempotency-Key": self.new_name()})
-        self.orders.append(order := Order(job["id"], destination, may_fail_with, must_fail, is_set))
+        self.orders.append(order := Order(job["id"], source, destination, may_fail_with, must_fail, is_set))
         return order
 
     def _ask(self, method, path, **options):
@@ -139,9 +156,20 @@ class Traffic:
         name, roll = self.new_name(), self._chance.random()
         if roll < 0.04:
             self.send(self._put(b"not a model", f"{name}/model.onnx"), may_fail_with=("invalid_model",), must_fail=True)
+        elif roll < 0.24:
+            self._send_overlapping(self.store(name))
         else:
             columns = SEVERAL_PARTS if roll > 0.93 else SMALL
-            self.send(self.store(name, columns, external=self._chance.random() < 0.7), is_set=0.04 <= roll < 0.25)
+            self.send(self.store(name, columns, external=self._chance.random() < 0.7), is_set=roll < 0.4)
+
+    def _send_overlapping(self, source):
+        """These flow through every fault, so that one may strike while a result is half replaced."""
+        folder = f"{self.mill.out}/busy-{len(self.orders) // JOBS_TO_A_BUSY_FOLDER}"
+        name, save = self._chance.choice(
+            [("own", OWN_NAME), ("own", OWN_NAME), ("own", {}), ("a", ONE_NAME), ("b", ONE_NAME)]
+        )
+        excused = ("superseded", "destination_exists") if save == ONE_NAME else ("superseded",)
+        self.send(source, f"{folder}/{name}.onnx", save=save, overwrite=True, may_fail_with=excused)
 
     def _keep_sending(self):
         last_ending = next_burst = time.monotonic()
@@ -157,13 +185,15 @@ class Traffic:
                 for _ in range(IN_FLIGHT - active):
                     self._send_one()
             assert time.monotonic() < last_ending + PATIENCE_SECONDS, f"These never ended: {jobs}"
-            time.sleep(0.25)
+            time.sleep(0.5)
 
     def _keep_reading(self):
-        while not self._ended.wait(0.02):
-            for destination, is_set in {(order.destination, order.is_set) for order in self.unfinished}:
+        while not self._ended.wait(READ_PAUSE_SECONDS):
+            watched = {(order.destination, order.is_set) for order in self.unfinished if not order.must_fail}
+            for destination, is_set in watched:
                 with suppress(*OUTAGES):
                     self._look_at(destination, is_set)
+                self._ended.wait(READ_PAUSE_SECONDS)
 
     def _look_at(self, destination, is_set):
         if (graph := read(self.mill, destination)) is None:
