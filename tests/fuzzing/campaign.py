@@ -13,6 +13,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -20,7 +21,7 @@ import onnxmill
 from tests.fuzzing.graphs import RandomModel
 from tests.fuzzing.jobs import draw_jobs
 from tests.fuzzing.judge import Judge, edge_feeds, passes_checker
-from tests.fuzzing.runtime import REFUSALS, run
+from tests.fuzzing.runtime import REFUSALS, open_session, run
 from tests.support.models import parse
 
 M_PERTURB = -6
@@ -81,11 +82,18 @@ class Trials:
         return bool(self.model.runs)
 
     def _edge_runs(self):
+        exposing = onnx.ModelProto.FromString(self.model.proto.SerializeToString())
+        graph = exposing.graph
+        inner = {name for node in graph.node for name in node.output} - {value.name for value in graph.output}
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.model.runs[0] if name in inner)
+        session = open_session(exposing)
         for kind, feed in edge_feeds(self.model):
             try:
-                values = feed | run(self._judge.session, feed)
+                values = feed | run(session, feed)
             except REFUSALS:
                 continue
+            if kind == "overflow" and not all(np.isfinite(array).all() for array in values.values()):
+                continue  # where the source overflows, the result is free
             if kind == "one name, two sizes" or not self._judge.false_declaration(values):
                 yield kind, values
 
@@ -135,14 +143,13 @@ class Trials:
         return fed | {name: values[name].tolist() for name in ("k", *self.model.defaults) if name in values}
 
     def _try_edges(self, judge, steps):
-        # On an edge input, only the outputs of the source are at hand, and a part has others.
+        # Verification knows a part by the inputs that it declares, which need not be those that the source gave it.
         is_part = any(step["type"] == "extract" for step in steps)
         for kind, values in () if is_part else self.edges:
             if not judge.takes(values) or (kind == "one name, two sizes" and steps[0]["type"] == "fix_axes"):
                 continue
             self.tally.counts["edge trials"] += 1
-            options = {"free_where_overflowed": kind == "overflow", "check_declared": kind != "one name, two sizes"}
-            if fault := judge.fault(values, **options):
+            if fault := judge.fault(values, check_declared=kind != "one name, two sizes"):
                 self.tally.counts["differ on an edge input"] += 1
                 if self.model.chance(self.shares.edges_verified):
                     self.tally.counts["differ, and were verified"] += 1

@@ -52,7 +52,9 @@ def loop(w, x, shape):
     # At least one turn: after none, onnxruntime gives a stacked output whatever shape the body declares.
     turns = w.op("Add", w.op("Cast", w.condition(), to=INT64), w.ints(w.pick(1, 2)))
     w.defaults.pop(w.nodes[-1].input[1], None)
-    return w.pick(*_holder(w, "Loop", w.scalar(turns), w.constant(True), x, body=body, outputs=2))
+    limit, starts = w.scalar(turns), w.constant(True)
+    w.defaults.pop(starts, None)
+    return w.pick(*_holder(w, "Loop", limit, starts, x, body=body, outputs=2))
 
 
 def scan(w, x, shape):

@@ -66,16 +66,16 @@ class Judge:
         axes = (zip(dims, values[x].shape, strict=True) for x, dims in self.model.inputs.items())
         return all(fixed.get(dim, size) == size for pairs in axes for dim, size in pairs)
 
-    def fault(self, values, *, session=None, free_where_overflowed=False, check_declared=True):
+    def fault(self, values, *, check_declared=True):
         """Say what is wrong with the result on a feed, given the source's tensors for it."""
         if self._renamed:
             values = {self._renamed.get(name, name): value for name, value in values.items()}
         try:
-            outputs = run(session or self.session, values)
+            outputs = run(self.session, values)
         except (*REFUSALS, ValueError) as error:
             return f"it does not run: {str(error).strip()[-200:]}"
         for name, got in outputs.items():
-            if found := self._difference(self._original.get(name, name), got, values, name, free_where_overflowed):
+            if found := self._difference(self._original.get(name, name), got, values, name):
                 return f"{name} {found}"
         return self.false_declaration(values) if check_declared else None
 
@@ -92,7 +92,7 @@ class Judge:
         ranks_hold = all(array.ndim == self.model.runs[0][name].ndim for name, array in values.items())
         return self.false_declaration(values) if ranks_hold else None
 
-    def _difference(self, original, got, values, name, free_where_overflowed):
+    def _difference(self, original, got, values, name):
         want = values[name]
         if (got.shape, got.dtype) != (want.shape, want.dtype):
             return f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
@@ -100,8 +100,6 @@ class Judge:
             return None
         if want.dtype.kind != "f":
             return f"is {got.ravel()[:8]}, not {want.ravel()[:8]}"
-        if free_where_overflowed and not np.isfinite(want).all():
-            return None
         tolerance = 0
         if original in self.model.rounded:
             # A small result may be the difference of large terms, and has their error.

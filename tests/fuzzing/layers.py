@@ -150,6 +150,11 @@ def pool(w, x, shape):
     if options["ceil_mode"] and w.opset < 22:  # a quirk: see test_quirks.py
         axes = zip(options["strides"] or [1] * space, options["kernel_shape"], options["pads"][space:], strict=True)
         options["strides"] = [min(stride, size - after) for stride, size, after in axes]
+    if op_type == "AveragePool" and "SAME" not in options.get("auto_pad", ""):  # another: it must fill one window
+        dilations, pads = options.get("dilations") or [1] * space, options.get("pads") or [0] * 2 * space
+        lacking = [(size - 1) * dilations[k] - sum(pads[k::space]) for k, size in enumerate(options["kernel_shape"])]
+        if max(lacking) > 0:
+            image = w.op("Pad", image, pads=[0] * (space + 4) + [max(each, 0) for each in lacking], mode="edge")
     return w.op(op_type, image, count_include_pad=w.pick(0, 1) if op_type == "AveragePool" else None, **options)
 
 

@@ -18,6 +18,8 @@ def slice_(w, x, shape):
     else:
         starts, ends = [w.pick(0, 1, *bounds) for _ in axes], [w.pick(LARGEST, LARGEST, -1, *bounds) for _ in axes]
     steps = w.since(10, w.pick(None, [w.pick(1, 1, 2, 3, -1, -2) for _ in axes]))
+    if steps and isinstance(ends, list):  # a quirk: see test_quirks.py
+        ends = [-end if end == LARGEST and step < 0 else end for end, step in zip(ends, steps, strict=True)]
     y = w.op("Slice", x, starts=starts, ends=ends, axes=axes, steps=steps)
     if w.chance(0.3):
         y = w.op("Slice", y, starts=[w.pick(0, 1, -2)], ends=[w.pick(2, 4, -1, LARGEST)], axes=[w.axis(len(shape))])

@@ -31,6 +31,19 @@ def test_a_concat_takes_an_empty_input_of_any_shape_and_leaves_its_share_unwritt
     assert run_model(model, {"a": floats(1, 2), "b": floats(3, 0)})[0].size == 8  # from two elements
 
 
+def test_the_mean_of_an_input_shorter_than_the_window_depends_on_the_opset():
+    text = """g (float[1,1,n] x) => (float[1,1,?] y) {
+        y = AveragePool <kernel_shape = [2], strides = [5], count_include_pad = 1> (x) }"""
+    feed = {"x": np.ones((1, 1, 1), np.float32)}
+    assert [run_model(parse(text, opset=opset), feed)[0].item() for opset in (18, 19)] == [0.5, 1]
+
+
+def test_a_backward_slice_to_the_largest_integer_is_whole_where_the_standard_makes_it_empty():
+    model = parse("""g (float[n] x) => (float[?] y)
+        <int64[1] last = {-1}, int64[1] most = {9223372036854775807}> { y = Slice (x, last, most, last, last) }""")
+    assert run_model(model, {"x": floats(3)})[0].shape == (3,)
+
+
 def test_after_no_turn_a_stacked_output_has_the_shape_that_the_body_declares():
     text = """g (float[n] x, int64 turns) => (float[] y) {
         y = Loop (turns, "") <body = b (int64 i, bool c) => (bool d, float[%s] e) {

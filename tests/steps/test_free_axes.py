@@ -218,6 +218,20 @@ def test_a_guess_is_a_caveat_unless_a_batch_tests_it(old, rest):
     assert not caveats("batch")
 
 
+@pytest.mark.parametrize("second", ["Neg (x)", "Transpose (x)"])
+def test_a_function_is_repaired_only_if_every_call_has_the_same_shapes(second):
+    model = parse(f"""<ir_version: 8, opset_import: ["" : 18, "my" : 1]>
+        g (float[1,2] x) => (float[1,2,1] y) {{ t = {second}  a = my.f (x)  b = my.f (t)  y = Add (a, b) }}
+        <domain: "my", opset_import: ["" : 18]>
+        f (u) => (v) {{ s = Constant <value_ints = [1, 2, 1]> ()  v = Reshape (u, s) }}""")
+    if "Neg" in second:
+        onnxmill.free_axes(model, axes=BATCH)
+        assert run_model(model, {"x": floats(3, 2)})[0].shape == (3, 2, 1)
+    else:
+        with pytest.raises(onnxmill.Error, match="several shapes"):
+            onnxmill.free_axes(model, axes=BATCH)
+
+
 def test_an_input_whose_default_held_the_old_size_still_has_its_say():
     model = parse(f"g (float[1,4] x, int64[2] s) => (float[1,4] y) <{ints(s=[1, 4])}> {{ y = Reshape (x, s) }}")
     onnxmill.free_axes(model, axes=BATCH)

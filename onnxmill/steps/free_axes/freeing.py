@@ -26,6 +26,8 @@ class Freeing:
         self._editor = Editor(model)
         self._freed: FreedSizes | None = None
         self._replaced: list[tuple[ir.Node, int, ir.Value | None]] = []
+        self._visits: dict[ir.Node, tuple[list[ir.Value | None], set[object]]] = {}
+        """Each node's own inputs, and the shapes at which it was seen."""
         self.repaired: list[ir.Node] = []
 
     def run(self) -> None:
@@ -68,6 +70,12 @@ class Freeing:
             self._freed.note(value)
         if node.domain or node.op_type not in REPAIRS:
             return
+        # A function's node is visited at each call, and a loop's until its shapes hold on every turn.
+        inputs, visits = self._visits.setdefault(node, (list(node.inputs), set()))
+        shapes = tuple(_resolved_shape(facts, value) for value in inputs)
+        if shapes in visits:
+            return
+        visits.add(shapes)
         build = self._editor.at(node, Origin(f"repair of {node.op_type}"))
         repair = Repair(self._freed, build)
         try:
@@ -81,6 +89,8 @@ class Freeing:
                 node.replace_input_with(index, new)
                 mark(node, build.origin)
                 self.repaired += [] if node in self.repaired[-1:] else [node]
+        if len(visits) > 1 and node in self.repaired:
+            raise self._refusal(node, "it runs at several shapes, and one repair cannot serve them all")
 
     def _check_still_free(self, facts: Analysis) -> None:
         freed = FreedSizes(facts, self._old_sizes)
@@ -121,6 +131,11 @@ class Freeing:
             if value.shape is not None and facts.rank(value) not in (None, len(value.shape)):
                 value.shape = ir.Shape([None] * (facts.rank(value) or 0))
         redeclare(self._model, new_size)
+
+
+def _resolved_shape(facts: Analysis, value: ir.Value | None) -> object:
+    shape = None if value is None else facts.shape(value)
+    return shape and tuple(size if facts.is_resolved(size) else None for size in shape)
 
 
 def pinned_axes(model: ir.Model, names: Mapping[Axis, str]) -> dict[Axis, tuple[str, int]]:

@@ -96,6 +96,7 @@ def _home_of_one(
     exact = [k for k in ones if target[k] == 1]
     if inferred is not None and inferred in near:
         # The static 1s that come first in the source have the first claim on those of the target.
+        exact = [k for k in exact if edges[k] == factor.start]
         exact = exact[sum(source[k] == 1 for k in run if k < factor.position) :]
         if not exact or inferred in exact[:1]:
             return inferred, True
