@@ -8,8 +8,10 @@ It exits with 1 if it finds a fault. `--show` prints a seed's model as text, and
 
 import argparse
 import json
+import math
 import resource
 import sys
+import time
 from collections import Counter
 
 import onnx
@@ -20,6 +22,7 @@ from tests.fuzzing.campaign import Shares, Tally, Trials, fuzz
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--jobs", type=int, default=50_000, help="how many results to judge")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop sooner, after this long")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--verified", type=float, default=Shares.verified, help="the share of right jobs to verify")
     parser.add_argument("--edges-verified", type=float, default=1, help="the same, of those that differ on an edge")
@@ -31,14 +34,14 @@ def main() -> None:
         trials = Trials(arguments.show, shares)
         print(onnx.printer.to_text(trials.transform(arguments.steps) if arguments.steps else trials.model.proto))
         return
-    total, seed = Tally(), arguments.seed
+    total, seed, deadline = Tally(), arguments.seed, time.monotonic() + 60 * arguments.minutes
     tallies = fuzz(range(seed, seed + arguments.jobs), shares)
     for tally in tallies:
         total.add(tally)
         seed += 1
         for finding in tally.findings:
             print(finding, flush=True)
-        if total.counts["judged"] >= arguments.jobs:
+        if total.counts["judged"] >= arguments.jobs or time.monotonic() > deadline:
             break
     tallies.close()
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)

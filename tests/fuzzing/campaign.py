@@ -156,7 +156,8 @@ class Trials:
                     if self._verified(steps) == "quiet":
                         self._found("unreported", steps, f"{kind}: {fault}; fed {self._describe(values)}")
                 return
-        if self.model.chance(self.shares.verified):
+        # Nothing here shows that a result is right at a freed size, so verification may rightly refuse it.
+        if self.model.chance(self.shares.verified) and steps[0]["type"] != "free_axes":
             self.tally.counts["right, and were verified"] += 1
             if isinstance(verdict := self._verified(steps), onnxmill.Error):
                 self._found("false refusal", steps, str(verdict))
