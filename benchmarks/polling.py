@@ -11,7 +11,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
+import httpx
+import psutil
 from sqlalchemy import Table
 
 from benchmarks.setting import deployment, run_parts, verdict
@@ -28,10 +31,13 @@ LOAD_SECONDS = 3
 ROUNDS = 3
 READS = 200
 SHORT_HISTORY, LONG_HISTORY = 1000, 1_000_000
+REPEATS = 100_000
+SESSIONS = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'"
 
 LEAST_RATE = 0.5
 MOST_SLOWING_BY_WAITERS = 1.2
 MOST_SLOWING_BY_HISTORY = 2
+MOST_SLOWING_BY_REPEATS = {"lineage": 2, "report": 14, "report as CSV": 14}
 
 
 def one_ended_and_one_queued(mill: Deployment) -> tuple[str, str]:
@@ -106,8 +112,8 @@ def beside_waiters(mill: Deployment, ended: str, queued: str) -> bool:
     return verdict(crowded <= MOST_SLOWING_BY_WAITERS * alone, f"{figures}: {crowded / alone:.2f} times")
 
 
-def seconds_to_get(mill: Deployment, path: str) -> float:
-    return mill.http.get(path).raise_for_status().elapsed.total_seconds()
+def seconds_to_get(mill: Deployment, path: str, http: httpx.Client | None = None) -> float:
+    return (http or mill.http).get(path).raise_for_status().elapsed.total_seconds()
 
 
 def seconds_to_claim(mill: Deployment, claimer: JobClaimer) -> float:
@@ -161,8 +167,59 @@ def stored_history(mill: Deployment, count: int) -> dict[str, Callable[[], float
         "list by source": f"/v1/jobs?source={mill.zoo}/0/1.onnx",
         "list by source prefix": f"/v1/jobs?source={mill.zoo}/2/",
     }
+    with mill.database.write() as connection:
+        narrow = mill.client(create_key(connection, "narrow", "read", [f"{mill.zoo}/0", mill.out]))
+    as_narrow_key = {
+        f"list{title} for a key that sees the oldest tenth": partial(seconds_to_get, mill, f"/v1/jobs{query}", narrow)
+        for title, query in {"": "", " by state": "?state=succeeded"}.items()
+    }
     claim = partial(seconds_to_claim, mill, JobClaimer("benchmark", ["default", "large"], 30))
-    return {title: partial(seconds_to_get, mill, path) for title, path in paths.items()} | {"claim": claim}
+    return (
+        {title: partial(seconds_to_get, mill, path) for title, path in paths.items()} | as_narrow_key | {"claim": claim}
+    )
+
+
+def repeats(local: bool) -> Iterator[bool]:
+    """One batch makes the same model over and over, ten times as often in the second deployment."""
+    with deployment(local) as few, deployment(local) as many:
+        short, long = stored_repeats(few, REPEATS // 10), stored_repeats(many, REPEATS)
+        for (title, most), *paths in zip(MOST_SLOWING_BY_REPEATS.items(), short, long, strict=True):
+            (less, _), (more, peak) = map(api_cost, (few, many), paths)
+            figures = (
+                f"{less:.3f} CPU s for {REPEATS // 10:,} jobs, {more:.3f} for {REPEATS:,}: {more / less:.2f} times"
+            )
+            yield verdict(more <= most * less, f"{title}: {figures}. The API's peak memory grew by {peak / 1e6:.0f} MB")
+
+
+def stored_repeats(mill: Deployment, count: int) -> list[str]:
+    batch = {"sources": [mill.put(relu())], "destination": mill.out, "pipeline": {"steps": INFER}}
+    batch_id = mill.http.post("/v1/batches", json=batch).json()["id"]
+    mill.http.get(f"/v1/batches/{batch_id}?wait=100").raise_for_status()
+    (job,) = mill.http.get("/v1/jobs").json()["items"]
+    mill.workers[0].stop()
+    own = {"number": "n + 10", "id": "'copy' || n", "source": "source || n"}
+    copy_row(mill, jobs, own, count, f"id = '{job['id']}'")
+    copy_row(mill, provenance, {"job_id": "'copy' || n", "statement": "'{}'"}, count, f"job_id = '{job['id']}'")
+    mill.sql("ANALYZE")
+    report = f"/v1/batches/{batch_id}/report"
+    return [f"/v1/models/{job['result']['digest']}/lineage", report, f"{report}?format=csv"]
+
+
+def api_cost(mill: Deployment, path: str) -> tuple[float, int]:
+    """Return the CPU seconds that one answer costs the API and any PostgreSQL, and the growth of the API's peak."""
+    api = psutil.Process(mill.api.popen.pid)
+    status = Path(f"/proc/{api.pid}/status")
+
+    def spent() -> tuple[float, int]:
+        sessions = [] if mill.is_local else mill.sql(f"{SESSIONS} AND pid != pg_backend_pid()")
+        seconds = sum(sum(each.cpu_times()[:2]) for each in (api, *(psutil.Process(row["pid"]) for row in sessions)))
+        return seconds, int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
+
+    before, times = spent(), 20 if path.endswith("lineage") else 1
+    for _ in range(times):
+        seconds_to_get(mill, path)
+    after = spent()
+    return (after[0] - before[0]) / times, after[1] - before[1]
 
 
 def copy_row(mill: Deployment, table: Table, own: dict[str, str], count: int, condition: str) -> None:
@@ -175,4 +232,4 @@ def copy_row(mill: Deployment, table: Table, own: dict[str, str], count: int, co
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, {part.__name__: part for part in (rate, history)})
+    run_parts(__doc__, {part.__name__: part for part in (rate, history, repeats)})

@@ -169,7 +169,8 @@ def sample_uris(permissions: Permissions, pipeline: Pipeline) -> list[Uri]:
 
 def store_pipeline(connection: Connection, pipeline: Pipeline) -> str:
     """Store the pipeline as it was written, unless it is stored already, and return its digest."""
-    digest = f"sha256:{hashlib.sha256(pipeline.model_dump_json(exclude_unset=True).encode()).hexdigest()}"
-    row = {"digest": digest, "document": pipeline.model_dump(mode="json", exclude_unset=True)}
+    text = pipeline.model_dump_json(exclude_unset=True).encode()
+    digest = f"sha256:{hashlib.sha256(text).hexdigest()}"
+    row = {"digest": digest, "document": pipeline.model_dump(mode="json", exclude_unset=True), "size": len(text)}
     connection.execute(upsert(connection, pipeline_documents).on_conflict_do_nothing(), row)
     return digest

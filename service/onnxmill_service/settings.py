@@ -66,11 +66,13 @@ class Settings(BaseSettings):
     stop_with_stdin: bool = False
     drain_seconds: float = Field(20, ge=0)
     max_crashes: int = Field(3, ge=1)
+    max_outages: int = Field(1000, ge=1)
     timeout_seconds: float = Field(3600, gt=0)
     job_memory: ByteSize | None = None
     large_model_size: ByteSize = ByteSize(2 * 2**30)
 
     max_upload_size: ByteSize = ByteSize(64 * 2**30)
+    max_result_growth: float = Field(32, ge=1)
     max_queued_jobs: int = Field(10_000, ge=1)
     max_batch_size: int = Field(100_000, ge=1)
     max_queued_batches: int = Field(100, ge=1)

@@ -12,7 +12,8 @@ from sqlalchemy import delete, update
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.access.keys import ADMIN
 from onnxmill_service.database.tables import jobs, provenance
-from onnxmill_service.provenance.queries import find_lineage, read_record
+from onnxmill_service.provenance.lineage import find_lineage
+from onnxmill_service.provenance.queries import read_record
 from onnxmill_service.settings import Settings
 from tests.batches.support import TO_17, fill, fresh_model, new_destination, problem, renaming
 from tests.support.job_models import with_weights
@@ -164,8 +165,8 @@ def test_repeated_jobs_do_not_crowd_out_the_rest(local, monkeypatch):
 
     ids = [job["id"] for job in (*repeats, onward)]
     assert descendants() == (ids, False)
-    monkeypatch.setattr("onnxmill_service.provenance.queries.MAX_REPEATS", 2)
+    monkeypatch.setattr("onnxmill_service.provenance.lineage.MAX_REPEATS", 2)
     assert descendants() == ([*ids[:2], ids[3]], True)
-    monkeypatch.setattr("onnxmill_service.provenance.queries.MAX_REPEATS", 3)
-    monkeypatch.setattr("onnxmill_service.provenance.queries.MAX_JOBS_EACH_WAY", 3)
+    monkeypatch.setattr("onnxmill_service.provenance.lineage.MAX_REPEATS", 3)
+    monkeypatch.setattr("onnxmill_service.provenance.lineage.MAX_JOBS_EACH_WAY", 3)
     assert descendants() == (ids[:3], True)

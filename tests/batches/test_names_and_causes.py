@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from onnxmill.core.schemas.batches import BatchRow
 from onnxmill.core.schemas.jobs import JobError
 from onnxmill_service.batches.destinations import Destination, ModelIdentity
-from onnxmill_service.batches.reports import as_csv, group_failures
+from onnxmill_service.batches.reports import group_failures, stream_csv
 from onnxmill_service.batches.schemas import Selection
 from onnxmill_service.errors import InvalidRequest
 from onnxmill_service.uris import Uri
@@ -103,5 +103,5 @@ def test_messages_that_differ_only_in_particulars_share_a_cause():
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "123456789012e34567890123"])
 def test_a_cell_stays_text_in_a_spreadsheet(text):
     row = BatchRow(source='s3://zoo/é,"b".onnx', destination="s3://out/a.onnx", state="failed", error_message=text)
-    [cells] = csv.DictReader(io.StringIO(as_csv([row]).decode("utf-8-sig"), newline=""))
+    [cells] = csv.DictReader(io.StringIO(b"".join(stream_csv([row])).decode("utf-8-sig"), newline=""))
     assert (cells["error_message"], cells["source"], cells["digest"]) == (f"'{text}", row.source, "")

@@ -121,7 +121,7 @@ def test_planners_whose_leases_lapse_at_once_make_each_job_once(zoo):
     assert (zoo.queued(batch_id), zoo.batch(batch_id).counts.queued) == (zoo.uris(NAMES), 12)
 
 
-def test_an_outage_of_the_store_is_waited_out(zoo, monkeypatch):
+def test_an_outage_of_the_store_is_waited_out_though_not_for_ever(zoo, monkeypatch):
     def stale(self, prefix, **_):
         with translated_errors(prefix):
             raise OSError(errno.ESTALE, "Stale file handle")
@@ -136,6 +136,15 @@ def test_an_outage_of_the_store_is_waited_out(zoo, monkeypatch):
     planner.plan_all()
     assert zoo.queued(batch_id) == zoo.uris(NAMES)
 
+    zoo.configure(max_outages=1)
+    batch_id, planner = zoo.submit(), BatchPlanner(zoo.service)
+    monkeypatch.setattr(FolderStore, "list", stale)
+    for _ in range(planning.TRIES_PER_OUTAGE):
+        assert zoo.batch(batch_id).error is None
+        zoo.let_time_pass()
+        planner.plan_all()
+    assert zoo.batch(batch_id).error.code == "unavailable"
+
 
 @pytest.mark.parametrize(("pages", "cancelled"), [(1, 0), (5, 4)])
 def test_cancel_stops_the_planning(zoo, pages, cancelled):
@@ -146,8 +155,7 @@ def test_cancel_stops_the_planning(zoo, pages, cancelled):
     planner.plan_all()
     batch = zoo.batch(batch_id)
     assert (batch.state, batch.counts.cancelled, len(zoo.queued(batch_id))) == ("cancelled", cancelled, cancelled)
-    with zoo.service.database.read() as connection:
-        states = [row.state for row in build_report(connection, batch).rows]
+    states = [row.state for row in build_report(zoo.service.database, batch).rows]
     assert states == ["cancelled"] * cancelled + ["planned"] * (batch.total - cancelled)
 
 

@@ -4,6 +4,8 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import onnx
 import pytest
 from fastapi.testclient import TestClient
 
@@ -13,7 +15,8 @@ from onnxmill_service.broker import Broker
 from onnxmill_service.context import Service, prepare
 from onnxmill_service.database.connections import Database
 from onnxmill_service.settings import Settings
-from tests.service.test_bad_input import JSON, problem_of
+from tests.service.test_bad_input import JSON, failure_of, problem_of
+from tests.support.job_models import INFER, relu
 from tests.support.servers import clean_environment
 
 RULE = {"name": "twice", "match": "Relu(Relu(x))", "replace": "Relu(x)"}
@@ -94,3 +97,41 @@ def test_a_path_too_deep_to_walk_is_refused(api):
     assert "deep" in problem_of(api.put(f"/v1/uploads/{deep}", content=b"model"))[2]
     job = {"source": api.source, "destination": f"{api.source}s/{deep}", "pipeline": {"steps": []}}
     assert "deep" in problem_of(api.post("/v1/jobs", json=job))[2]
+
+
+def test_a_page_of_large_pipelines_ends_early_and_the_list_goes_on(api):
+    names = {f"{number:04}": "x" * 4000 for number in range(750)}
+    large = {"steps": [{"type": "rename_tensors", "names": names}]}
+    for number in range(3):
+        api.put(f"/v1/pipelines/p{number}", json=large).raise_for_status()
+        for route in ("POST /v1/jobs", "POST /v1/batches"):
+            api.request(*route.split(), json=requests_with("p0", api.source)[route]).raise_for_status()
+    for route in ("/v1/jobs", "/v1/batches", "/v1/pipelines"):
+        first = api.get(route).json()
+        assert [item["pipeline"] for item in first["items"]] == [large] * 2
+        last = api.get(route, params={"cursor": first["next"]}).json()
+        assert (len(last["items"]), last["next"]) == (1, None)
+
+
+def test_provenance_keeps_no_copy_of_the_pipeline(local):
+    job = local.run(local.put(relu()), INFER)
+    statement = local.http.get(f"/v1/jobs/{job['id']}/provenance").json()
+    assert statement["predicate"]["buildDefinition"]["externalParameters"]["pipeline"] == {"steps": INFER}
+    (row,) = local.sql("SELECT statement FROM provenance WHERE job_id = :id", id=job["id"])
+    assert json.loads(row["statement"])["predicate"]["buildDefinition"]["externalParameters"]["pipeline"] is None
+
+
+def test_a_result_out_of_all_proportion_is_refused(local, tmp_path):
+    names = [f"w{number}" for number in range(700)]
+    graph = f"g (float[100000] x) => (float[100000] y) {{ y = Sum(x, {', '.join(names)}) }}"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]> {graph}')
+    for name in names:  # each is the same 400 kB
+        tensor = model.graph.initializer.add(
+            name=name, data_type=onnx.TensorProto.FLOAT, dims=[100_000], data_location=1
+        )
+        tensor.external_data.add(key="location", value="w.bin")
+    np.ones(100_000, np.float32).tofile(tmp_path / "w.bin")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    pipeline = {"steps": [], "save": {"weights": "inline"}, "verify": {"level": "none"}}
+    error = failure_of(local, local.put_folder(tmp_path / "model.onnx"), pipeline)
+    assert error["code"] == "limit_exceeded" and "ONNXMILL_MAX_RESULT_GROWTH" in error["message"]

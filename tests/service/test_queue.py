@@ -1,6 +1,7 @@
 """Order, fairness, leases and fences, on both databases."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 from sqlalchemy import select, true, update
@@ -11,12 +12,12 @@ from onnxmill_service.access.callers import Permissions
 from onnxmill_service.access.keys import ADMIN
 from onnxmill_service.database.columns import Now
 from onnxmill_service.database.tables import jobs
-from onnxmill_service.errors import Unavailable
+from onnxmill_service.errors import StoreFailed, Unavailable
 from onnxmill_service.jobs import accepting
 from onnxmill_service.jobs.schemas import JobOptions, JobRequest
 from onnxmill_service.scheduling import leases
 from onnxmill_service.scheduling.claiming import JobClaimer
-from onnxmill_service.scheduling.endings import cancel_jobs, end_jobs
+from onnxmill_service.scheduling.endings import cancel_jobs, end_jobs, reopen_jobs
 from onnxmill_service.uris import Uri
 
 
@@ -59,6 +60,22 @@ def test_a_large_model_waits_for_its_own_queue(service):
     assert [claim.job_id for claim in claims(service, queues=["large"])] == ["large"]
 
 
+@pytest.mark.parametrize(
+    ("outage", "tries", "code"), [(Unavailable, 12, "unavailable"), (StoreFailed, 8, "store_refused")]
+)
+def test_a_job_is_not_put_off_for_ever_and_a_retry_starts_afresh(service, outage, tries, code):
+    add(service, "j")
+    for _ in range(2):
+        put_off = 0
+        for claim in islice(claims(service), 20):
+            in_transaction(service, leases.back_off, claim, outage("S3 has no room."), 12)
+            in_transaction(service, lambda connection: connection.execute(update(jobs).values(not_before=None)))
+            put_off += 1
+        error = row(service, "j").error
+        assert (put_off, error["code"]) == (tries, code) and "S3 has no room." in error["message"]
+        in_transaction(service, reopen_jobs, true(), "failed")
+
+
 def test_racing_workers_claim_each_job_once(service):
     names = [f"j{number:02}" for number in range(60)]
     add(service, *names)
@@ -87,7 +104,7 @@ def test_a_worker_that_wakes_late_changes_nothing(service):
     with pytest.raises(leases.LeaseLost):
         in_transaction(service, leases.record_intent, late, {})
     with pytest.raises(leases.LeaseLost):
-        in_transaction(service, leases.back_off, late, Unavailable("S3 is down."))
+        in_transaction(service, leases.back_off, late, Unavailable("S3 is down."), 1000)
     assert not in_transaction(service, end_jobs, leases.held("job", late.attempt), InvalidModel("Too late."))
     assert row(service, "job") == before
 
@@ -95,7 +112,7 @@ def test_a_worker_that_wakes_late_changes_nothing(service):
 def test_crashes_count_and_outages_do_not(service):
     add(service, "job")
     for _ in range(5):
-        in_transaction(service, leases.back_off, next(claims(service)), Unavailable("S3 is down."))
+        in_transaction(service, leases.back_off, next(claims(service)), Unavailable("S3 is down."), 1000)
         assert row(service, "job").progress["message"] == "S3 is down."
         assert row(service, "job").not_before > row(service, "job").started_at
         in_transaction(service, lambda connection: connection.execute(update(jobs).values(not_before=Now(60))))

@@ -14,7 +14,7 @@ from onnxmill_service.broker import Broker
 from onnxmill_service.context import Service
 from onnxmill_service.database.connections import Database
 from onnxmill_service.database.schema import migrate
-from onnxmill_service.errors import StoreRefused, Unavailable
+from onnxmill_service.errors import StoreFailed, StoreRefused, Unavailable
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.registry import SOURCES
 from onnxmill_service.stores.s3 import S3Store
@@ -71,6 +71,14 @@ def test_writes_carry_the_checksum_that_every_server_takes(cloud):
     cloud.quirk = lambda sent: cloud.forward(httpx.Request("PUT", sent.url, headers=sent.headers, content=b"SMALL"))
     with pytest.raises(Unavailable, match="BadDigest"):
         cloud.store.write(cloud.root / "b", content(SMALL))
+
+
+@pytest.mark.parametrize(("status", "is_lasting"), [(507, True), (500, True), (503, False)])
+def test_a_store_that_is_full_or_failing_is_told_from_one_that_is_busy(cloud, status, is_lasting):
+    cloud.quirk = lambda request: s3_error(status, "Any")
+    with pytest.raises(Unavailable) as caught:
+        cloud.store.write(cloud.root / "a", content(SMALL))
+    assert isinstance(caught.value, StoreFailed) == is_lasting
 
 
 def test_credentials_that_come_late_are_found(cloud):

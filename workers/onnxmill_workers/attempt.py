@@ -35,6 +35,7 @@ from onnxmill_workers.lease import Lease, Requeue
 from onnxmill_workers.publishing.publisher import Publisher, note_etags
 from onnxmill_workers.publishing.targets import TargetFinder
 from onnxmill_workers.reproductions import keeping_reproduction
+from onnxmill_workers.result_size import ResultSizeLimit
 from onnxmill_workers.sandbox.client import Sandbox, SandboxProcess
 from onnxmill_workers.sandbox.protocol import TransformRequest
 from onnxmill_workers.statements import attesting, build_statement
@@ -124,7 +125,8 @@ class Attempt:
             with translated_errors(SCRATCH):
                 self.result_folder.mkdir()
             source, output = self.source_folder / source_files[0].name, self.result_folder / self.claim.destination.name
-            reply = child.transform(TransformRequest(pipeline, source, output, weights_sha256))
+            limit = ResultSizeLimit(self.folder, self.result_folder, self.permissions.settings.max_result_growth)
+            reply = child.transform(TransformRequest(pipeline, source, output, weights_sha256), limit.check)
         report, files = reply.report, reply.files
         further = [
             RecordedResult(name=name, digest=saved.digest, files=[saved.graph, *saved.weights])

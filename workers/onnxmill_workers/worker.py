@@ -126,7 +126,7 @@ class Worker:
         if isinstance(outcome, Requeue):
             leases.requeue(connection, claim, str(outcome), outcome.queue)
         elif isinstance(outcome, Unavailable):
-            leases.back_off(connection, claim, outcome)
+            leases.back_off(connection, claim, outcome, self.service.settings.max_outages)
         elif isinstance(outcome, Crashed):
             leases.count_crash(connection, held, outcome.message, self.service.settings.max_crashes)
         elif not end_jobs(connection, held, outcome, lease.timeline()):

@@ -79,7 +79,7 @@ class Permissions:
                 f"The service may not {verb} {uri}: it lies, or links to a place, outside the allowed prefixes. "
                 f"The operator can add its prefix to {setting}."
             )
-        if self.caller.prefixes is not None and not _lies_under(uri, self._own_prefixes()):
+        if self.caller.prefixes is not None and not _lies_under(uri, self.own_prefixes()):
             raise Forbidden(
                 f"The key {self.caller.name!r} may not {verb} {uri}. Its prefixes are: {listing(self.caller.prefixes)}."
             )
@@ -91,10 +91,10 @@ class Permissions:
         """
         if self.caller.prefixes is None:
             return true()
-        own = self._own_prefixes()
+        own = self.own_prefixes()
         return column_within(source, own) & column_within(result, [*own, results_root(self.settings)])
 
-    def _own_prefixes(self) -> list[Uri]:
+    def own_prefixes(self) -> list[Uri]:
         return [*map(Uri.parse, self.caller.prefixes or ()), self.uploads, self.results]
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 
 from onnxmill.core.schemas.base import Page
 from onnxmill.core.schemas.batches import Batch, BatchReport
@@ -97,14 +98,14 @@ def get_batch_report(
     permissions: Reader,
     format: Literal["json", "csv"] = "json",
     state: Annotated[State | None, Query(description="Give only the rows in this state.")] = None,
-) -> BatchReport | Response:
+) -> StreamingResponse:
     """Return a row for each model, and the failures grouped by cause. CSV has the rows alone."""
-    with service.database.read() as connection:
-        report = reports.build_report(connection, queries.get_batch(connection, permissions, batch_id), state)
+    batch = read_batch(service, permissions, batch_id)
     if format == "json":
-        return report
-    headers = {"Content-Disposition": f'attachment; filename="batch-{report.batch.id}.csv"'}
-    return Response(reports.as_csv(report.rows), headers=headers, media_type="text/csv")
+        return StreamingResponse(reports.stream_json(service.database, batch, state), media_type="application/json")
+    lines = reports.stream_csv(reports.report_rows(service.database, batch, state))
+    headers = {"Content-Disposition": f'attachment; filename="batch-{batch.id}.csv"'}
+    return StreamingResponse(lines, headers=headers, media_type="text/csv")
 
 
 @router.post("/{batch_id}/cancel", responses=problems(404, 409))

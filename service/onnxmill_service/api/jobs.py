@@ -21,7 +21,8 @@ from onnxmill_service.context import Service
 from onnxmill_service.jobs import accepting, queries
 from onnxmill_service.jobs.reproductions import open_reproduction
 from onnxmill_service.jobs.schemas import JobRequest
-from onnxmill_service.provenance.queries import find_lineage, record_of
+from onnxmill_service.provenance.lineage import find_lineage
+from onnxmill_service.provenance.queries import record_of
 from onnxmill_service.provenance.replays import submit_replay
 from onnxmill_service.scheduling import control
 

@@ -1,19 +1,23 @@
 """A batch's report: a row for each model, as objects or as CSV, and its failures grouped by cause."""
 
+import codecs
 import csv
 import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, select
+from pydantic_core import to_json
+from sqlalchemy import Select, select
 
 from onnxmill.core.errors import listing
 from onnxmill.core.report import Report
 from onnxmill.core.schemas.batches import Batch, BatchReport, BatchRow, FailureGroup
 from onnxmill.core.schemas.jobs import JobError, State
 from onnxmill_service.database.columns import AnyRow
+from onnxmill_service.database.connections import Database
 from onnxmill_service.database.tables import jobs, planned_models, provenance
 
 JOBS_AT_A_TIME = 500
@@ -24,6 +28,7 @@ _JOBS = select(
     *_job["number", "id", "source", "destination", "state", "error", "started_at", "finished_at"],
     *_result["source_digest", "result_digest", "cached", "report"],
 ).outerjoin_from(jobs, provenance, _result.job_id == _job.id)
+_PLANNED = select(*planned_models.c["number", "source", "destination"])
 _NOT_TEXT_TO_A_SPREADSHEET = re.compile(r"[\s=+\-@]|\d+(e\d+)?$")
 
 MAX_CAUSE_CHARACTERS = 400
@@ -33,31 +38,41 @@ _FIRST_SENTENCE = re.compile(rf"(?:{_QUOTED}|.)*?(?=[.:]?$|\. [A-Z])")
 _PARTICULAR = re.compile(rf"({_QUOTED}|\w+://?\S+|\b\d+(?:[,.]\d+)*(?:e[-+]?\d+)?\b)")
 
 
-def build_report(connection: Connection, batch: Batch, state: State | None = None) -> BatchReport:
-    """`state` narrows the rows, and not the failures."""
-    failed = select(_job.source, _job.error).where(_job.batch_id == batch.id, _job.state == "failed")
-    errors = connection.execute(failed.order_by(_job.number))
-    failures = group_failures((source, JobError.model_validate(error)) for source, error in errors)
-    # Plans are read first, so that a model that becomes a job meanwhile is not missed.
-    planned = [] if state else _planned_rows(connection, batch)
-    rows = {job.source: _as_row(job) for job in _read_jobs(connection, batch, state)}
-    still_planned = [row for row in planned if row.source not in rows]
-    return BatchReport(batch=batch, failures=failures, rows=[*rows.values(), *still_planned])
+def build_report(database: Database, batch: Batch, state: State | None = None, most: int | None = None) -> BatchReport:
+    """`state` and `most` narrow the rows, and not the failures."""
+    rows = list(islice(report_rows(database, batch, state), most))
+    return BatchReport(batch=batch, failures=_failures(database, batch), rows=rows)
 
 
-def _planned_rows(connection: Connection, batch: Batch) -> list[BatchRow]:
-    models = planned_models.c
-    query = select(models.source, models.destination).where(models.batch_id == batch.id).order_by(models.number)
-    return [BatchRow(source=source, destination=place, state="planned") for source, place in connection.execute(query)]
+def report_rows(database: Database, batch: Batch, state: State | None = None) -> Iterator[BatchRow]:
+    """Yield the jobs, and then the models that have none yet."""
+    planned = () if state else _in_pages(database, _PLANNED.where(planned_models.c.batch_id == batch.id))
+    waiting: Iterable[tuple[str, str]] = ((model.source, model.destination) for model in planned)
+    if not batch.dry_run:
+        # Plans are read first, so that a model that becomes a job meanwhile is not missed.
+        destinations = dict(waiting)
+        query = _JOBS.where(_job.batch_id == batch.id)
+        for job in _in_pages(database, query.where(_job.state == state) if state else query):
+            destinations.pop(job.source, None)
+            yield _as_row(job)
+        waiting = destinations.items()
+    yield from (BatchRow(source=source, destination=place, state="planned") for source, place in waiting)
 
 
-def _read_jobs(connection: Connection, batch: Batch, state: State | None) -> Iterator[AnyRow]:
-    query = _JOBS.where(_job.batch_id == batch.id).order_by(_job.number).limit(JOBS_AT_A_TIME)
-    if state:
-        query = query.where(_job.state == state)
-    after = 0
-    while page := connection.execute(query.where(_job.number > after)).all():
+def _failures(database: Database, batch: Batch) -> list[FailureGroup]:
+    failed = select(_job.number, _job.source, _job.error).where(_job.batch_id == batch.id, _job.state == "failed")
+    return group_failures((job.source, JobError.model_validate(job.error)) for job in _in_pages(database, failed))
+
+
+def _in_pages(database: Database, query: Select[*tuple[Any, ...]]) -> Iterator[AnyRow]:
+    """No connection is held between pages, so a slow reader takes none from others."""
+    number, after = query.selected_columns.number, 0
+    while True:
+        with database.read() as connection:
+            page = connection.execute(query.where(number > after).order_by(number).limit(JOBS_AT_A_TIME)).all()
         yield from page
+        if len(page) < JOBS_AT_A_TIME:
+            return
         after = page[-1].number
 
 
@@ -88,12 +103,28 @@ def _findings(report: dict[str, Any]) -> dict[str, Any]:
     return findings
 
 
-def as_csv(rows: Iterable[BatchRow]) -> bytes:
+def stream_json(database: Database, batch: Batch, state: State | None = None) -> Iterator[bytes]:
+    """Yield a `BatchReport` in pieces. Its rows are its last field."""
+    yield build_report(database, batch, most=0).model_dump_json().encode().removesuffix(b"]}")
+    for index, rows in enumerate(_in_groups(report_rows(database, batch, state))):
+        yield (b"," if index else b"") + to_json(rows)[1:-1]
+    yield b"]}"
+
+
+def stream_csv(rows: Iterable[BatchRow]) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8 + _as_lines([BatchRow.model_fields])  # or Excel takes it for the system's own encoding
+    for group in _in_groups(iter(rows)):
+        yield _as_lines([_cell(value) for value in vars(row).values()] for row in group)
+
+
+def _in_groups(rows: Iterator[BatchRow]) -> Iterator[list[BatchRow]]:
+    return iter(lambda: list(islice(rows, JOBS_AT_A_TIME)), [])
+
+
+def _as_lines(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(BatchRow.model_fields)
-    writer.writerows([_cell(value) for _, value in row] for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel takes it for the system's own encoding
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
 
 
 def _cell(value: object) -> object:

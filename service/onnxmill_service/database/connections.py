@@ -116,6 +116,7 @@ def _create_engine(url: URL) -> Engine:
         max_overflow=POOL_SIZE,
         pool_timeout=10,
         hide_parameters=True,
+        json_deserializer=pydantic_core.from_json,
         json_serializer=lambda value: pydantic_core.to_json(value, inf_nan_mode="strings").decode(),
     )
     if is_sqlite:

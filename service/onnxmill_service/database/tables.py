@@ -55,6 +55,7 @@ pipeline_documents = Table(
     metadata,
     Column("digest", Text, primary_key=True),
     Column("document", JsonDocument, nullable=False),
+    Column("size", BigInteger, nullable=False, server_default="0"),  # so that a page is measured before it is read
 )
 
 jobs = Table(
@@ -79,6 +80,7 @@ jobs = Table(
     Column("not_before", UtcDateTime),
     Column("crashes", Integer, nullable=False),
     Column("outages", Integer, nullable=False),
+    Column("store_failures", Integer, nullable=False, server_default="0"),
     # The current attempt, whose number fences every write of a worker.
     Column("attempt", Integer, nullable=False),
     Column("worker", Text),
@@ -97,6 +99,7 @@ jobs = Table(
     Index("jobs_by_state", "state", "number"),
     Index("jobs_by_source", "source", "number"),
     Index("jobs_by_destination", "destination"),  # so that a trigger knows the service's own output
+    Index("jobs_by_submitter", "submitted_by", "number"),
     Index("jobs_by_batch", "batch_id", "number"),
     Index("jobs_by_batch_and_state", "batch_id", "state", "number"),
     # One job at a time publishes to a destination.
@@ -214,11 +217,11 @@ provenance = Table(
     metadata,
     Column("job_id", ForeignKey(jobs.c.id), primary_key=True),
     Column("source_uri", Text, nullable=False),
-    Column("source_digest", Text, nullable=False, index=True),
+    Column("source_digest", Text, nullable=False),
     Column("source_files", JsonDocument, nullable=False),
     Column("samples", JsonDocument, nullable=False),
     Column("result_uri", Text, nullable=False),
-    Column("result_digest", Text, nullable=False, index=True),
+    Column("result_digest", Text, nullable=False),
     Column("result_files", JsonDocument, nullable=False),
     Column("copied_files", JsonDocument, nullable=False),
     Column("resources", JsonDocument, nullable=False, server_default="[]"),
@@ -230,11 +233,13 @@ provenance = Table(
     Column("cached_from", Text),
     Column("cache_key", Text),
     Column("same_bytes", Boolean),
-    Column("statement", JsonDocument, nullable=False),
+    Column("statement", JsonDocument, nullable=False),  # null may stand for its pipeline
     Column("worker", Text, nullable=False),
     Column("submitted_by", Text, nullable=False),
     Column("started_at", UtcDateTime, nullable=False),
     Column("finished_at", UtcDateTime, nullable=False),
+    Index("provenance_upwards", "result_digest", "source_digest", "finished_at", "job_id"),
+    Index("provenance_downwards", "source_digest", "result_digest", "finished_at", "job_id"),
     Index("provenance_by_source", "source_uri", "finished_at"),
     Index("provenance_by_cache_key", "cache_key", "finished_at"),
 )

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, tuple_, union
 
 from onnxmill.core.errors import listing
 from onnxmill.core.manifest import ModelFile
@@ -22,6 +22,8 @@ from onnxmill_service.jobs.schemas import ONE_LINE, ShortText
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
 from onnxmill_service.uris import MAX_URI_BYTES, Uri
+
+MAX_PREFIXES_TO_MERGE = 16
 
 _RESULT_COLUMNS = (
     "result_digest",
@@ -75,18 +77,47 @@ class IndexedFilter(NamedTuple):
 def list_jobs(connection: Connection, permissions: Permissions, wanted: JobFilter) -> Page[Job]:
     """Return the newest first."""
     matches = _matches(wanted)
-    query = _JOBS.where(visible_to(permissions))
+    if not (wanted.label or wanted.source or wanted.batch) and (ways := _ways_to_see(permissions)):
+        # Each way has an index, so the page is among the newest that each of them finds.
+        newest = [_newest_numbers(permissions, [way, *matches], wanted) for way in ways]
+        query = _JOBS.where(jobs.c.number.in_(connection.scalars(union(*newest)).all()))
+        return read_page(connection, query, jobs.c.number, wanted, _as_job)
+    query, number = _narrowed(_JOBS.where(visible_to(permissions)), matches, wanted.cursor)
+    return read_page(connection, query, number, wanted, _as_job)
+
+
+def _ways_to_see(permissions: Permissions) -> list[IndexedFilter]:
+    """Return filters that together find all that a confined caller may see, unless they would be too many."""
+    if permissions.caller.prefixes is None or len(permissions.caller.prefixes) > MAX_PREFIXES_TO_MERGE:
+        return []
+    prefixes = [str(prefix) for prefix in permissions.own_prefixes()]
+    return [
+        IndexedFilter(jobs.c.submitted_by, permissions.caller.name),
+        *(IndexedFilter(job_folders.c.folder, prefix, job_folders.c.job_number) for prefix in prefixes),
+        *(IndexedFilter(jobs.c.source, prefix) for prefix in prefixes[: len(permissions.caller.prefixes)]),
+    ]
+
+
+def _newest_numbers(permissions: Permissions, matches: list[IndexedFilter], paging: Paging) -> Select[int]:
+    query, number = _narrowed(select(jobs.c.number).where(visible_to(permissions)), matches, paging.cursor)
+    if paging.cursor:
+        query = query.where(number < int(paging.cursor))
+    return select(query.order_by(number.desc()).limit(paging.limit + 1).subquery().c.number)
+
+
+def _narrowed(
+    query: Select[*tuple[Any, ...]], matches: list[IndexedFilter], cursor: str | None
+) -> tuple[Select[*tuple[Any, ...]], ColumnElement[int]]:
+    """Return the query with these conditions, and the number by which to order it."""
     query = query.where(*(match.number == jobs.c.number for match in matches if match.number is not jobs.c.number))
     if len(matches) == 1:
         # Given an equality, PostgreSQL may walk back through every job in the hope of meeting a page's worth soon.
         # Put as a range, only the match's own index has the order.
         column, value, number = matches[0]
-        end = tuple_(column, number) < (value, int(wanted.cursor)) if wanted.cursor else column <= value
-        query = query.where(column >= value, end).order_by(column.desc())
-    else:
-        number = matches[0].number if matches else jobs.c.number
-        query = query.where(*(match.column == match.value for match in matches))
-    return read_page(connection, query, number, wanted, _as_job)
+        end = tuple_(column, number) < (value, int(cursor)) if cursor else column <= value
+        return query.where(column >= value, end).order_by(column.desc()), number
+    query = query.where(*(match.column == match.value for match in matches))
+    return query, matches[0].number if matches else jobs.c.number
 
 
 def _matches(wanted: JobFilter) -> list[IndexedFilter]:

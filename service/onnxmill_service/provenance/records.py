@@ -121,11 +121,20 @@ def own_versions() -> dict[str, str]:
     return {tool: version(tool) for tool in TOOLS}
 
 
+def with_pipeline(statement: dict[str, Any], pipeline: dict[str, Any] | None) -> dict[str, Any]:
+    """Put the pipeline in its place in the statement, and return that."""
+    match statement:
+        case {"predicate": {"buildDefinition": {"externalParameters": dict(parameters)}}}:
+            parameters["pipeline"] = pipeline
+    return statement
+
+
 def add_provenance(connection: Connection, job_id: str, record: ProvenanceRecord) -> None:
     """Store the record, with the rest taken from the job, which has just ended in this transaction."""
     job = connection.execute(select(jobs).where(jobs.c.id == job_id)).one()
     of_job = ("pipeline_digest", "worker", "submitted_by", "started_at", "finished_at")
     row = record.model_dump(mode="json") | {name: getattr(job, name) for name in of_job}
+    row["statement"] = with_pipeline(row["statement"], None)  # a pipeline is stored once, however many jobs ran it
     connection.execute(insert(provenance), {**row, "job_id": job_id, "result_uri": job.destination})
     if links := list(_further_links(record, Uri.parse(job.destination))):
         rows = [{"job_id": job_id, "number": number, **link} for number, link in enumerate(links)]

@@ -62,7 +62,8 @@ def cancel_jobs(connection: Connection, which: ColumnElement[bool]) -> Sequence[
 def reopen_jobs(connection: Connection, which: ColumnElement[bool], state: Literal["failed", "cancelled"]) -> int:
     """Queue again those of the jobs that ended in `state`, and return how many."""
     fresh = dict.fromkeys(("error", "timeline", "not_before", "started_at", "finished_at"))
-    reopening = update(jobs).where(which, jobs.c.state == state).values(state="queued", crashes=0, outages=0, **fresh)
+    counts = dict.fromkeys(("crashes", "outages", "store_failures"), 0)
+    reopening = update(jobs).where(which, jobs.c.state == state).values(state="queued", **counts, **fresh)
     reopened = connection.execute(reopening.returning(jobs.c.id, jobs.c.batch_id)).all()
     _count_reopened(connection, [job.batch_id for job in reopened], state)
     return len(reopened)

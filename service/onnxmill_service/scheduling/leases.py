@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select, update
@@ -10,12 +11,14 @@ from sqlalchemy.exc import IntegrityError
 from onnxmill.core.schemas.jobs import Progress, Queue, Span
 from onnxmill_service.database.columns import Now
 from onnxmill_service.database.tables import jobs
-from onnxmill_service.errors import Crashed, DestinationBusy, Unavailable
+from onnxmill_service.errors import Crashed, DestinationBusy, StoreFailed, StoreRefused, Unavailable
 from onnxmill_service.provenance.records import ProvenanceRecord
 from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.scheduling.endings import end_jobs
 
 LONGEST_BACKOFF_SECONDS = 30
+MAX_STORE_FAILURES = 8
+"""Few, since each may have cost the whole transformation."""
 
 
 class LeaseLost(Exception):
@@ -51,11 +54,22 @@ def requeue(connection: Connection, claim: ClaimedJob, reason: str, queue: Queue
     _write(connection, claim, **_queued(reason), queue=queue)
 
 
-def back_off(connection: Connection, claim: ClaimedJob, outage: Unavailable) -> None:
-    """Queue the job again for later, and later each time. This is not counted against it."""
-    outages = connection.execute(select(jobs.c.outages).where(jobs.c.id == claim.job_id)).scalar_one()
+def back_off(connection: Connection, claim: ClaimedJob, outage: Unavailable, max_outages: int) -> None:
+    """Queue the job again for later, and later each time, unless it has been put off too often."""
+    counts = select(jobs.c.outages, jobs.c.store_failures).where(jobs.c.id == claim.job_id)
+    outages, store_failures = connection.execute(counts).one()
+    store_failures += isinstance(outage, StoreFailed)
+    patience = timedelta(seconds=claim.options_document.get("wait_for_weights_seconds", 0))
+    has_waited_enough = outages + 1 >= max_outages and datetime.now(UTC) > claim.created_at + patience
+    if (has_waited_enough and not isinstance(outage, DestinationBusy)) or store_failures >= MAX_STORE_FAILURES:
+        kind = StoreRefused if isinstance(outage, StoreFailed) else Unavailable
+        error = kind(f"{outage.message} The job was given up after {outages + 1:,} tries. Mend that, and retry it.")
+        if not end_jobs(connection, held(claim.job_id, claim.attempt), error):
+            raise LeaseLost
+        return
     pause = min(2 ** min(outages, 10), LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
-    _write(connection, claim, **_queued(outage.message), outages=outages + 1, not_before=Now(pause))
+    later = {"outages": outages + 1, "store_failures": store_failures, "not_before": Now(pause)}
+    _write(connection, claim, **_queued(outage.message), **later)
 
 
 def count_crash(connection: Connection, which: ColumnElement[bool], cause: str, max_crashes: int) -> list[str]:

@@ -28,6 +28,8 @@ from onnxmill_service.uris import Uri
 FILES_IN_A_PAGE = 1000
 JOBS_IN_A_PAGE = 500
 OUTAGE_PAUSE_SECONDS = 2
+TRIES_PER_OUTAGE = 10
+"""A listing is tried this much more often than a job, so both are given up after about as long."""
 
 _NEXT_DUE = (
     select(batches.c.number).where(IS_PLANNING, batches.c.not_before <= Now()).order_by(batches.c.not_before).limit(1)
@@ -52,6 +54,8 @@ class BatchPlanner:
         self._service, self._database = service, service.database
         self._listings: dict[tuple[str, int], Iterator[ListedPage]] = {}
         """Open listings by batch and next page, since resuming one can cost as much as all its pages so far."""
+        self._outages: dict[str, int] = {}
+        """By batch, how many times in a row this planner could not list it."""
 
     def plan_all(self) -> None:
         while self.plan_page():
@@ -81,16 +85,18 @@ class BatchPlanner:
             return connection.execute(leased.returning(batches)).first()
 
     def _try_listing(self, batch: AnyRow) -> None:
+        outages = self._outages.pop(batch.id, 0) + 1
         try:
             self._list_page(batch)
-        except Unavailable as outage:
-            log.warning("The batch %s waits to be listed. %s", batch.id, outage)
-            with self._database.write() as connection:
-                _advance(connection, batch, not_before=Now(OUTAGE_PAUSE_SECONDS))
         except Error as error:
             with self._database.write() as connection:
-                _advance(connection, batch)
-                _end_planning(connection, batch, error)
+                if isinstance(error, Unavailable) and outages < self._service.settings.max_outages * TRIES_PER_OUTAGE:
+                    log.warning("The batch %s waits to be listed. %s", batch.id, error)
+                    self._outages[batch.id] = outages
+                    _advance(connection, batch, not_before=Now(OUTAGE_PAUSE_SECONDS))
+                else:
+                    _advance(connection, batch)
+                    _end_planning(connection, batch, error)
 
     def _list_page(self, batch: AnyRow) -> None:
         pages = self._listings.pop((batch.id, batch.pages), None) or self._open_listing(batch)

@@ -55,6 +55,8 @@ class ConditionFailed(Exception):
 
 
 def http_error(server: str, uri: Uri, status: int) -> Error:
+    if status == HTTPStatus.NOT_IMPLEMENTED:
+        return StoreRefused(f"{server} does not implement what is needed to read {uri}.")
     if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500:
         return Unavailable(f"{server} answered {status} for {uri}.")
     return StoreRefused(f"{server} answered {status} for {uri}. Check the service's credentials for it.")

@@ -11,13 +11,15 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from onnxmill_service.errors import SourceChanged, StoreRefused, Unavailable
+from onnxmill.core.errors import Error
+from onnxmill_service.errors import SourceChanged, StoreFailed, StoreRefused, Unavailable
 from onnxmill_service.stores.contract import CHUNK_BYTES, ConditionFailed, FileContent, Store, StoredFile
 from onnxmill_service.uris import Uri
 
 PARTIAL_SUFFIX = ".onnxmill-partial"
 LOCK_NAME = f".lock{PARTIAL_SUFFIX}"
-TRANSIENT_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE}
+FULL_ERRNOS = {errno.ENOSPC, errno.EDQUOT}
+TRANSIENT_ERRNOS = {*FULL_ERRNOS, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE}
 
 
 class FolderStore(Store):
@@ -178,5 +180,7 @@ def translated_errors(place: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = Unavailable if error.errno in TRANSIENT_ERRNOS else StoreRefused
+        kind: type[Error] = Unavailable if error.errno in TRANSIENT_ERRNOS else StoreRefused
+        if isinstance(place, Uri) and error.errno in FULL_ERRNOS:  # scratch space comes back as other jobs end
+            kind = StoreFailed
         raise kind(f"Cannot use {place}: {error.strerror}.") from error

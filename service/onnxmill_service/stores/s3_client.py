@@ -144,9 +144,9 @@ def _meaning(error: exceptions.ClientError, uri: Uri) -> Exception:
         return S3Refusal(f"{lack} {hint}", "NotImplemented")
     if status == 507:
         return StoreFailed(f"S3 has no room for {uri} ({code}).")
-    if status >= 500 and status != 503:
+    if status == 500:
         return StoreFailed(f"S3 failed to serve {uri} ({code}).")
-    if status in (429, 503) or code in TRANSIENT | EXPIRED:
+    if status > 500 or status == 429 or code in TRANSIENT | EXPIRED:
         return Unavailable(f"S3 cannot serve {uri} just now ({code}).")
     hint = "Check the bucket, the key and the version id, and that the service's credentials may use them"
     if "kms" in str(error).lower():

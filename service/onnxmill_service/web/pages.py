@@ -85,10 +85,11 @@ def batches_page(request: Request, service: ServiceDep, permissions: PageReader)
 @router.get("/batches/{batch_id}")
 def batch_page(request: Request, batch_id: str, service: ServiceDep, permissions: PageReader) -> Response:
     batch = batches.read_batch(service, permissions, batch_id)
-    with service.database.read() as connection:
-        report = build_report(connection, batch, None if batch.dry_run else "failed")
+    report = build_report(
+        service.database, batch, None if batch.dry_run else "failed", ROWS_SHOWN if batch.dry_run else None
+    )
     page = jobs.list_jobs(read_filter(request, JobFilter).model_copy(update={"batch": batch.id}), service, permissions)
-    planned = report.rows[:ROWS_SHOWN] if batch.dry_run else []
+    planned = report.rows if batch.dry_run else []
     job_ids = {row.source: row.job_id for row in report.rows}
     return render(request, "batch.html", batch=batch, report=report, page=page, planned=planned, job_ids=job_ids)
 

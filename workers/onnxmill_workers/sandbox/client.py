@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -57,8 +57,9 @@ class SandboxProcess:
     def weights_files(self, source: Path) -> list[str]:
         return self._call(WeightsRequest(source), WeightsReply).names
 
-    def transform(self, request: TransformRequest) -> TransformReply:
-        return self._call(request, TransformReply)
+    def transform(self, request: TransformRequest, watch: Callable[[], None]) -> TransformReply:
+        """`watch` is called often, and once more at the end. It raises to stop the child."""
+        return self._call(request, TransformReply, watch)
 
     def send(self, request: Confinement | SandboxRequest) -> None:
         with suppress(ConnectionError):  # the next read finds that the child is dead
@@ -72,9 +73,11 @@ class SandboxProcess:
             return self._lifeline.recv(16).decode()
         return ""
 
-    def _call(self, request: SandboxRequest, expected: type[Expected]) -> Expected:
+    def _call(
+        self, request: SandboxRequest, expected: type[Expected], watch: Callable[[], None] = lambda: None
+    ) -> Expected:
         self.send(request)
-        while isinstance(reply := self._receive(), ProgressReply):
+        while isinstance(reply := self._receive(watch), ProgressReply):
             self._lease.enter(reply.stage, reply.step)
         if isinstance(reply, ErrorReply):
             raise self._failure(reply)
@@ -82,10 +85,12 @@ class SandboxProcess:
             raise Crashed(f"The model's process answered out of turn during `{self._lease.stage}`.")
         return reply
 
-    def _receive(self) -> SandboxReply:
+    def _receive(self, watch: Callable[[], None]) -> SandboxReply:
         self._lease.check()
         while not self._channel.poll(CHECK_SECONDS):
             self._lease.check()
+            watch()
+        watch()
         try:
             return REPLIES.validate_python(json.loads(self._channel.recv_bytes(MAX_REPLY_BYTES)))
         except (EOFError, OSError):
