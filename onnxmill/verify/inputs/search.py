@@ -219,12 +219,13 @@ class Search:
         shapes = {name: layout.shape(name, sizes) for name in layout.dims}
         inner = [sizes[dim] for dims in layout.dims.values() for dim in dims[1:] if isinstance(dim, str)]
         inner = inner or [shape[1] for shape in shapes.values() if len(shape) > 1] or list(sizes.values())
+        length = min(inner, default=_DEFAULT_LENGTH)
         for name, kind in layout.types.items():
             random = np.random.default_rng([seed, zlib.crc32(name.encode())])
             if name in self.stated:
                 feed[name] = self.stated_value(name, shapes[name], random)
             else:
-                draw = Draw(random, seed, style, scale, min(inner, default=_DEFAULT_LENGTH))
+                draw = Draw(random, seed, style, scale, length)
                 feed[name] = draw.value(kind, shapes[name], self._roles[name])
         return feed
 
