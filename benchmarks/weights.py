@@ -46,12 +46,26 @@ model = onnx.version_converter.convert_version(onnx.load(sys.argv[1]), 17)
 onnx.checker.check_model(model)
 onnx.save(model, sys.argv[2])
 """
-# A child's peak starts from its parent's size, so a small process stands between this one and the command.
+# A child's peak starts from its parent's size, so a small process stands between this one and the command. The system
+# reports only the peak of the largest process, and models run in one of their own, so the others' peaks are added.
 MEASURING = """
-import resource, subprocess, sys, time
+import contextlib, psutil, resource, subprocess, sys, threading, time
+peaks = {}
+
+def watch(command):
+    while True:
+        with contextlib.suppress(psutil.Error):
+            for process in (command, *command.children(recursive=True)):
+                peaks[process.pid] = max(peaks.get(process.pid, 0), process.memory_info().rss)
+        time.sleep(0.1)
+
 started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+command = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+threading.Thread(target=watch, args=[psutil.Process(command.pid)], daemon=True).start()
+if status := command.wait():
+    sys.exit(status)
+largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+print(time.perf_counter() - started, largest + sum(sorted(peaks.values())[:-1]))
 """
 
 
@@ -75,7 +89,7 @@ def stack_of_layers(layers: int, external: bool, width: int = WIDTH) -> Iterator
 
 
 def measure(*command: object) -> tuple[float, float]:
-    """Return a command's seconds and its peak of resident bytes."""
+    """Return a command's seconds and the sum of its processes' peaks of resident bytes."""
     os.sync()
     figures = subprocess.check_output([sys.executable, "-c", MEASURING, *map(str, command)])
     seconds, peak = map(float, figures.split())

@@ -232,7 +232,7 @@ class _Comparison:
 
     def _with_default_options(self, baseline: Baseline, runs: list[Trial], resized: list[Trial]) -> list[Caveat]:
         segment, scope = self._segment, baseline.scope
-        if not self._as_written.is_saved or segment.is_nested or not segment.steps:
+        if segment.is_nested or not segment.steps:
             return []
         source = scope.slice(baseline.layout.types, scope.outputs, annotated=True) if segment.is_cut else scope.model
         source = replace(source, file=scope.model.file)

@@ -6,32 +6,41 @@ import pytest
 
 import onnxmill
 from onnxmill.core.claims import Claim
+from onnxmill.core.evidence import TrialSummary
 from onnxmill.core.verify_options import VerifyOptions
+from onnxmill.verify.default_options import Ran, check_default_options
 from onnxmill.verify.history import History
+from onnxmill.verify.inputs.search import Trial
+from onnxmill.verify.runtime import Session
+from onnxmill.verify.snapshot import Snapshot
 from onnxmill.verify.verifier import verify
-from tests.verify.jobs import EXACT_RELU
+from tests.verify.jobs import EXACT_RELU, rewrite
 
-QDQ = """<ir_version: 10, opset_import: ["": OPSET]>
+QDQ = """<ir_version: 10, opset_import: ["": 21]>
     g (float[1, 2, 3] x) => (float[1, 3, 2] y) <float s = {0.1}, int8 z = {3}> {
-        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  y = Transpose <perm = [0, 2, 1]> (d)
+        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  n = Neg(d)  p = Neg(n)
+        y = Transpose <perm = [0, 2, 1]> (p)
     }"""
+TRIPS_THE_OPTIMIZER = rewrite("Neg(Neg(x))", "x")
+"""It carries int8 quantization past a Transpose that follows at once, and makes the model invalid."""
 
 
-def test_a_result_that_the_optimizer_breaks_has_a_caveat(jobs):
-    [caveat] = jobs.run(QDQ.replace("OPSET", "13"), {"type": "convert_opset", "opset": 21}).caveats
+@pytest.mark.parametrize("later", [[], [{"type": "edit_outputs", "add": ["q"]}]], ids=["last", "before an edit"])
+def test_a_result_that_the_optimizer_breaks_has_a_caveat(jobs, later):
+    [caveat] = jobs.run(QDQ, TRIPS_THE_OPTIMIZER, *later).caveats
     assert (caveat.kind, caveat.trial.sizes) == ("default_options", {})
     assert "default options, the result fails" in caveat.message
 
 
 def test_a_variants_caveat_counts_for_the_whole_run(jobs):
-    pipeline = {"steps": [], "variants": {"new": [{"type": "convert_opset", "opset": 21}]}}
-    report = onnxmill.run(pipeline, jobs.file(QDQ.replace("OPSET", "13")), jobs.output)
+    pipeline = {"steps": [], "variants": {"new": [TRIPS_THE_OPTIMIZER]}}
+    report = onnxmill.run(pipeline, jobs.file(QDQ), jobs.output)
     assert report.verification.caveats == []
     assert [caveat.message[:26] for caveat in report.overall.caveats] == ["In the variant 'new': With"]
 
 
 def test_a_source_that_the_optimizer_breaks_too_gives_none(jobs):
-    assert jobs.run(QDQ.replace("OPSET", "21"), {"type": "convert_opset", "opset": 22}).caveats == []
+    assert jobs.run(QDQ.replace("(p)", "(d)"), {"type": "simplify"}).caveats == []
 
 
 def test_a_result_that_its_own_axis_names_break_is_refused(jobs):
@@ -97,3 +106,19 @@ def test_files_that_onnxruntime_cannot_load_have_a_caveat_unless_the_source_has_
     [message] = caveats(jobs.file(graph, "inline.onnx"), external := saved("external.onnx", graph))
     assert "cannot load the result's files" in message and str(jobs.folder) not in message
     assert caveats(external, external) == []
+
+
+@pytest.mark.parametrize(("offset", "caveats"), [(4, 0), (1000, 1)])
+def test_other_values_are_told_from_rounding(jobs, offset, caveats):
+    """As they are written, both round a sum to float16. Under default options, only the source does."""
+
+    def ran(name, nodes):
+        graph = f"g (float[8] x) => (float[8] y) <float k = {{{offset}}}> {{ {nodes} }}"
+        model, feed = Snapshot.as_saved(jobs.file(graph, name)), {"x": np.arange(8, dtype=np.float32) / 8}
+        return Ran(model, [Trial(TrialSummary(sizes={}, seed=0), feed, Session(model).run(feed))])
+
+    source = ran("a.onnx", "s = Add(x, k)  h = Cast <to = 10> (s)  f = Cast <to = 1> (h)  y = Sub(f, k)")
+    casts = "h = Cast <to = 10> (x)  c = Cast <to = 10> (k)"
+    result = ran("b.onnx", f"{casts}  s = Add(h, c)  t = Sub(s, c)  y = Cast <to = 1> (t)")
+    found = check_default_options(source, result, None)
+    assert ["gives another 'y', off by" in caveat.message for caveat in found] == [True] * caveats
