@@ -37,7 +37,7 @@ MORE = [
     case("Erf", Fed(np.float32([0, 1e-8, -1e-3, 0.5, 2, -3.9, 1e4]))),
     case("Elu", Fed(np.float32([0, -1e-8, -1e4, 1e4]))),
     case("Softplus", Fed(np.float32([0, -1e4, 1e4]))),
-    case("LpNormalization", Fed(np.float32([[0, 0], [3, 4]]))),
+    case("LpNormalization", Fed(np.float32([[0, 0], [1e-30, 0], [3, 4]]))),
 ]
 ways_to_build(Operator("", "Relu"))
 WAYS = [

@@ -75,6 +75,32 @@ def test_the_cheapest_way_that_the_profile_allows_is_taken(forbidden, expected):
     assert op_types(fitted(text, {"forbid_ops": ["Abs", *forbidden]}, {"x": floats(5)})[0]) == expected
 
 
+def test_nodes_that_compute_nothing_can_go():
+    text = """g (float[n,2] x) => (float[n,2] y) {
+      two = Constant <value = float {2}> ()  same = Identity (x)  kept = Dropout (same)
+      size = Size (kept)  real = Cast <to = 1> (size)  sum = Add (real, two)  y = Mul (kept, sum) }"""
+    model, _ = fitted(text, {"forbid_ops": ["Constant", "Identity", "Dropout", "Size"]}, {"x": floats(3, 2)})
+    assert op_types(model) == ["Shape", "ReduceProd", "Cast", "Add", "Mul"]
+
+
+def test_a_signal_that_only_onnxruntime_takes_gets_its_last_axis():
+    text = """<ir_version: 8, opset_import: ["" : 18, "com.microsoft" : 1]>
+    g (float[1,16] x) => (float[1,?,?,2] y) <int64 step = {4}, int64 length = {8}> {
+      signal = com.microsoft.Gelu (x)  y = STFT (signal, step, , length) }"""
+    model = parse(text)
+    onnxmill.target(model, profile="standard")
+    assert_valid(model)
+    assert op_types(model)[-2:] == ["Unsqueeze", "STFT"]
+
+
+def test_float16_is_computed_in_float32_where_it_is_not_allowed(tmp_path):
+    text = (
+        "g (float[n] x) => (float[n] y) { h = Cast <to = 10> (x)  a = Tanh (h)  b = Mul (a, a)  y = Cast <to = 1> (b) }"
+    )
+    model, _ = verified(tmp_path, text, {"operators": {name: {"dtypes": ["float32"]} for name in ("Tanh", "Mul")}})
+    assert op_types(model) == ["Cast", "Cast", "Tanh", "Mul"]
+
+
 def test_branches_and_functions_are_fitted_too():
     text = """<ir_version: 8, opset_import: ["" : 18, "local" : 1]>
     g (bool flag, float[n] x) => (float[n] y) {

@@ -1,4 +1,4 @@
-"""Activations and arithmetic from simpler operators. None is less exact near zero than what it stands for."""
+"""Activations and arithmetic from simpler operators."""
 
 import functools
 import math

@@ -208,10 +208,11 @@ def instance_normalization(node: NodeView, op: Ops) -> Replacement:
 
 @decomposes("LpNormalization")
 def divided_by_norm(node: NodeView, op: Ops) -> Replacement:
-    """A vector of zeros stays one."""
+    """A vector whose norm is zero, even by underflow, becomes zeros."""
     x = at_least_float32(op, node.input())
     norm = (op.ReduceL1 if node["p"] == 1 else op.ReduceL2)(x, [node["axis"]])
-    return op.cast_like(op.Div(x, op.Max(norm, np.finfo(op.dtype(x).numpy()).tiny)), node.input())
+    quotient = op.Div(x, op.Max(norm, np.finfo(op.dtype(x).numpy()).tiny))
+    return op.cast_like(op.Mul(quotient, op.Sign(norm)), node.input())
 
 
 @decomposes("MatMulInteger", "ConvInteger")

@@ -74,11 +74,13 @@ class Target(Step[TargetReport]):
         report.simplified, report.traps = done.is_simplified, dict(done.traps)
         report.retyped = {name: recoding.new.name for name, recoding in (done.encode | done.decode).items()}
         report.warnings += done.warnings
+        own = [trap for trap in profile.traps if not isinstance(trap, str) and trap.name in done.traps]
         guess = f"Arithmetic on {listing(map(repr, assumed))} now has 32 bits, so large numbers there may overflow."
         return report, Claim(
             encode=done.encode,
             decode=done.decode,
-            fidelity=Approximate() if done.findings.approximate else Exact(),
+            fidelity=Approximate() if done.findings.approximate or any(rule.approximate for rule in own) else Exact(),
+            edits="nodes by rule" if own else "nodes",
             runtime=_runtime(profile),
             caveats=[Caveat(kind="guess", message=guess)] if assumed else [],
         )
