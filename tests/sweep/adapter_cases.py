@@ -223,6 +223,7 @@ NORMALIZATIONS = [
 
 _HEADS = "float[n,4,m,2] q, float[n,2,k,2] key, float[n,2,k,3] v"
 _SHARP = "large mixed nan infinite"
+_TABLES = {"cos": "-1.0..1.0", "sin": "-1.0..1.0"}
 ATTENTION = [
     family(f"({_HEADS}, $T[$shape] mask) => (y) {{ y = Attention <is_causal = $causal> (q, key, v, mask) }}", 23, 24,
            17, 9, T="float|bool", shape="m,k|n,1,m,k|n,4,m,k", causal="0|1", given={"mask": "mask"}, quirks=_SHARP),
@@ -240,9 +241,9 @@ ATTENTION = [
            13, causal="0|1", given={"mask": "mask"}, quirks=f"{_SHARP} empty"),
     family("(float[$x] x, float[n,m,$half] cos, float[n,m,$half] sin) => (y) { y = RotaryEmbedding "
            "<num_heads = 2, rotary_embedding_dim = 4, interleaved = $pairs> (x, cos, sin) }", 23, 11,
-           x="n,m,12|n,2,m,4", half="2", pairs="0|1"),
+           x="n,m,12|n,2,m,4", half="2", pairs="0|1", given=_TABLES),
     family("(float[n,2,m,4] x, float[9,2] cos, float[9,2] sin, int64[n,m] at) => (y) { "
-           "y = RotaryEmbedding (x, cos, sin, at) }", 23, 13, given={"at": "0..8"}),
+           "y = RotaryEmbedding (x, cos, sin, at) }", 23, 13, given={**_TABLES, "at": "0..8"}),
     family("(float[n,2,m] x, float[2,1,3] w, float[2] b) => (y, state) { y, state = CausalConvWithState $more (x, "
            "w, b) }", 29, 27, 13, more='|<dilation = 2, activation = "silu">', quirks="empty"),
     family("(float[n,m,4] q, float[n,m,4] key, float[n,m,6] v) => (y, state) { y, state = LinearAttention "
@@ -309,9 +310,11 @@ SAMPLING = [
     family('(float[1,2,n,m,k] x, float[1,2,2,2,3] at) => (y) { y = GridSample <mode = "$mode"> (x, at) }', 20, 16,
            mode="nearest|linear", given={"at": "-1.5..1.5"}, quirks="empty nan infinite"),
     family("(float[n,2,3] t, int64[3] s) => (y) { b = Shape <end = 1> (t) all = Concat <axis = 0> (b, s) "
-           "y = AffineGrid <align_corners = $corners> (t, all) }", 20, 17, 9, corners="0|1", given={"s": "1..5"}),
+           "y = AffineGrid <align_corners = $corners> (t, all) }", 20, 17, 9, corners="0|1", given={"s": "1..5"},
+           quirks="nan infinite"),
     family("(float[n,3,4] t, int64[4] s) => (y) { b = Shape <end = 1> (t) all = Concat <axis = 0> (b, s) "
-           "y = AffineGrid <align_corners = $corners> (t, all) }", 20, 13, corners="0|1", given={"s": "1..4"}),
+           "y = AffineGrid <align_corners = $corners> (t, all) }", 20, 13, corners="0|1", given={"s": "1..4"},
+           quirks="nan infinite"),
     family('(float[n,4,"2*m-1","k+4"] x, float[6,2,2,3] w, float[n,24,m,k] o, float[n,12,m,k] mask) => (y) { '
            "y = DeformConv <group = 2, offset_group = 2, pads = [1,0,0,0], strides = [2,1], dilations = [1,2]> "
            '(x, w, o, "", mask) }', 19, 13, given={"o": "-3.0..3.0"}, quirks="empty nan infinite"),

@@ -92,8 +92,9 @@ def stft(node: NodeView, op: Ops) -> Replacement:
         return _stft_by_conv(node, op, signal, int(known_length), int(known_step))
     starts = op.Range(0, op.Add(op.Sub(op.length(signal, 1), length), 1), step)
     frames = op.Gather(signal, op.Add(op.Unsqueeze(starts, [1]), op.Range(0, length, 1)), axis=1)
-    frames = op.Mul(frames, op.Unsqueeze(window, [1])) if window else frames
-    return op.DFT(frames, None, 2, onesided=node["onesided"])
+    frames = at_least_float32(op, frames)
+    frames = op.Mul(frames, op.Unsqueeze(op.cast_like(window, frames), [1])) if window else frames
+    return op.cast_like(op.DFT(frames, None, 2, onesided=node["onesided"]), signal)
 
 
 def _stft_by_conv(node: NodeView, op: Ops, signal: ir.Value, length: int, step: int) -> ir.Value:
