@@ -122,6 +122,14 @@ def test_no_step_lets_a_runtime_see_a_branch_that_it_would_refuse(step, opset, a
     assert_same_outputs(source, model, {"x": floats(3, 2), "w": floats(1)})
 
 
+def test_sizes_at_which_an_old_if_has_unlike_branches_are_refused():
+    text = """g (float[n] x, bool c) => (float[?] y) { y = If (c) <then_branch = a () => (float[] p) { p = Neg (x) },
+        else_branch = e () => (float[] q) { q = Concat <axis = 0> (x, x) }> }"""
+    with pytest.raises(onnxmill.Error, match="needs opset 11"):
+        onnxmill.fix_axes(parse(text, opset=10), sizes={"n": 2})
+    assert onnxmill.fix_axes(parse(text, opset=11), sizes={"n": 2}).changed
+
+
 def test_a_scan_keeps_the_rank_that_only_a_later_opset_infers():
     text = """g (float[3,4] x) => (float[?,?,?] y) <int64[1] o = {1}, int64[1] m = {-1}> {
         y = Scan <num_scan_inputs = 1, body = b (float[] row) => (float[] r) {

@@ -41,7 +41,7 @@ class FixAxes(NamingStep[FixAxesReport]):
         from onnxmill.shapes.analysis import analyze
         from onnxmill.shapes.staleness import correct_stale_shapes
         from onnxmill.simplifier.branches import inline_beside_dead_branches
-        from onnxmill.steps.fix_axes.fixing import can_take, requested_sizes, settle, write_sizes
+        from onnxmill.steps.fix_axes.fixing import can_take, check_branches_alike, requested_sizes, settle, write_sizes
 
         before = analyze(model, trust_annotations="custom")
         warnings: list[str] = []
@@ -57,6 +57,7 @@ class FixAxes(NamingStep[FixAxesReport]):
         inlined = inline_beside_dead_branches(model, sizes) if sizes and facts.clashing else []
         if inlined:
             facts = analyze(model, sizes=sizes, trust_annotations="custom")
+        check_branches_alike(before, facts)
         if changed := bool(wishes) and write_sizes(model, facts, sizes, warnings):
             warnings += correct_stale_shapes(facts)
         report = FixAxesReport(changed=changed, warnings=warnings + inlined, fixed=fixed)

@@ -20,7 +20,7 @@ from onnxmill.axes.selection import Selector
 from onnxmill.core.errors import InvalidPipeline, ShapeConflict, listing
 from onnxmill.graph.constants import is_overridable
 from onnxmill.graph.lookup import report_missing, values_by_name
-from onnxmill.graph.walk import describe_node, required_inputs
+from onnxmill.graph.walk import all_nodes, describe_node, required_inputs
 from onnxmill.shapes.analysis import Analysis, analyze
 from onnxmill.shapes.declared import Axis, default_size
 from onnxmill.shapes.sizes import Expr, evaluate, format_size, parse_size, symbol, symbols_of
@@ -75,6 +75,16 @@ def _check_consistent(before: Analysis, facts: Analysis, sizes: Mapping[str, int
                 f"With {listing(f'{name} = {size}' for name, size in sizes.items())}, the {describe_node(demand.node)} "
                 f"would need {demand.left} to match {demand.right}{f' (it needs {listing(rules)})' if rules else ''}. "
                 "Give sizes that fit together, or leave out those that follow from the others."
+            )
+
+
+def check_branches_alike(before: Analysis, facts: Analysis) -> None:
+    """Before opset 11, runtimes refuse an If once they see that its branches give different shapes."""
+    for node in all_nodes(facts.model) if facts.clashing else ():
+        if node.op_type == "If" and node in facts.clashing and node not in {*before.clashing, *facts.problems}:
+            raise ShapeConflict(
+                f"At these sizes, the branches of the {describe_node(node)} give different shapes, which needs "
+                "opset 11. Put a convert_opset step first."
             )
 
 
