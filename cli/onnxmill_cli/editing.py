@@ -9,7 +9,7 @@ from onnxmill.core.errors import InvalidPipeline
 from onnxmill.pipeline.text import parse_document
 from onnxmill_cli.parameters import AsJson, Model, Output, at_most_one, pairs, refuse_uri
 from onnxmill_cli.pipelines import run_pipeline
-from onnxmill_cli.steps import PANEL, Verify, Weights, _need_one, _pipeline, _split_commas
+from onnxmill_cli.steps import PANEL, Verify, Weights, need_one, pipeline_of, split_commas
 
 app = typer.Typer()
 
@@ -28,7 +28,7 @@ def _by_tensor(**settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _numbers(items: list[str] | None, flag: str) -> dict[str, list[str]]:
-    return {name: _split_commas([text.strip("[]")]) for name, text in pairs(items, flag, "image=124,116,104").items()}
+    return {name: split_commas([text.strip("[]")]) for name, text in pairs(items, flag, "image=124,116,104").items()}
 
 
 def _literal(text: str) -> object:
@@ -63,8 +63,8 @@ def edit_inputs(
         std=_numbers(std, "--std"),
         freeze={name: _literal(text) for name, text in pairs(freeze, "--freeze", "sr=16000").items()},
     )
-    _need_one({"--dtype, --layout, --reverse-channels, --mean, --std": inputs, "--freeze": freeze})
-    run_pipeline(_pipeline([{"type": "edit_inputs", "inputs": inputs}], verify, weights), model, output, as_json)
+    need_one({"--dtype, --layout, --reverse-channels, --mean, --std": inputs, "--freeze": freeze})
+    run_pipeline(pipeline_of([{"type": "edit_inputs", "inputs": inputs}], verify, weights), model, output, as_json)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill edit-outputs in.onnx --add features -o out.onnx")
@@ -82,19 +82,19 @@ def edit_outputs(
     as_json: AsJson = False,
 ) -> None:
     """Add, append, drop, retype or transpose outputs."""
-    _need_one({"--add": add, "--append": append, "--drop": drop, "--dtype": dtype, "--layout": layout})
+    need_one({"--add": add, "--append": append, "--drop": drop, "--dtype": dtype, "--layout": layout})
     step = {
         "type": "edit_outputs",
-        "add": _split_commas(add or []),
+        "add": split_commas(add or []),
         "append": pairs(append, "--append", "p=Softmax(logits)"),
-        "drop": _split_commas(drop or []),
+        "drop": split_commas(drop or []),
         "outputs": _by_tensor(
             dtype=pairs(dtype, "--dtype", "heatmap=float16"),
             layout=pairs(layout, "--layout", "heatmap=NHWC"),
             model_layout=pairs(model_layout, "--model-layout", "heatmap=NCHW"),
         ),
     }
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill set-metadata in.onnx --set pooling=mean -o out.onnx")
@@ -122,7 +122,7 @@ def set_metadata(
         "producer_version": producer_version,
         "model_version": model_version,
     }
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)
 
 
 @app.command(
@@ -145,7 +145,7 @@ def merge(
     """Join a second model before, after or beside the first."""
     step = {"type": "merge", "model": second, "connect": pairs(connect, "--connect", "x=features")}
     step |= {"position": position, "prefix": prefix, "opset": opset}
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill split in.onnx --parts 2 -o out.onnx")
@@ -161,7 +161,7 @@ def split(
 ) -> None:
     """Cut into parts that run one after the other, as out.part1.onnx and so on."""
     given: dict[str, object] = {"--parts": parts is not None, "--at": at, "--max-bytes": max_bytes}
-    _need_one(given)
+    need_one(given)
     at_most_one(given)
-    step = {"type": "split", "parts": parts, "at": at and [_split_commas([cut]) for cut in at], "max_bytes": max_bytes}
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    step = {"type": "split", "parts": parts, "at": at and [split_commas([cut]) for cut in at], "max_bytes": max_bytes}
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)

@@ -48,7 +48,7 @@ KeepFloat = Annotated[
 ]
 
 
-def _pipeline(steps: list[dict[str, Any]], verify: str, weights: str, samples: Sequence[str] = ()) -> Pipeline:
+def pipeline_of(steps: list[dict[str, Any]], verify: str, weights: str, samples: Sequence[str] = ()) -> Pipeline:
     """What is wrong with a pipeline made of flags is a mistake in the command line."""
     try:
         options = {"level": verify, "samples": samples}
@@ -57,7 +57,7 @@ def _pipeline(steps: list[dict[str, Any]], verify: str, weights: str, samples: S
         raise typer.BadParameter(re.sub(r"(?m)^steps\[\d+\]\.\w+(\.|: )", "", error.message)) from None
 
 
-def _need_one(given: dict[str, object]) -> None:
+def need_one(given: dict[str, object]) -> None:
     if not any(given.values()):
         raise typer.BadParameter(f"give {' or '.join(given)}.")
 
@@ -80,11 +80,11 @@ def convert(
     """Convert to another opset, up or down."""
     given: dict[str, object] = {"--opset": opset, "a range (--min-opset, --max-opset)": min_opset or max_opset}
     if not assume:
-        _need_one(given)
+        need_one(given)
     at_most_one(given)
     target = {"min": min_opset, "max": max_opset} if min_opset or max_opset else opset
     step = {"type": "convert_opset", "opset": target, "ir_version": ir_version, "assume": assume}
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill infer in.onnx -o out.onnx")
@@ -99,7 +99,7 @@ def infer(
     as_json: AsJson = False,
 ) -> None:
     """Annotate every value with its type and symbolic shape."""
-    run_pipeline(_pipeline([{"type": "infer_shapes", "policy": policy}], verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of([{"type": "infer_shapes", "policy": policy}], verify, weights), model, output, as_json)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill rename in.onnx --axis input_ids:0=batch -o out.onnx")
@@ -119,13 +119,13 @@ def rename(
     as_json: AsJson = False,
 ) -> None:
     """Rename dynamic axes, tensors or both."""
-    _need_one({"--axis": axis, "--tensor": tensor})
+    need_one({"--axis": axis, "--tensor": tensor})
     steps = []
     if axis:
         steps.append(_rename_axes(pairs(axis, "--axis", "N=batch or input_ids:0=batch"), merge))
     if tensor:
         steps.append({"type": "rename_tensors", "names": pairs(tensor, "--tensor", "input.1=image")})
-    run_pipeline(_pipeline(steps, verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of(steps, verify, weights), model, output, as_json)
 
 
 def _rename_axes(new_names: dict[str, str], merge: bool) -> dict[str, Any]:
@@ -163,19 +163,19 @@ def extract(
     as_json: AsJson = False,
 ) -> None:
     """Cut out a sub-graph. `inspect --search` finds where."""
-    _need_one({"--outputs": outputs, "--inputs": inputs})
+    need_one({"--outputs": outputs, "--inputs": inputs})
     shapes = pairs(shape, "--shape", "x=1,frames")
     step = {
         "type": "extract",
-        "inputs": _split_commas(inputs or []) or None,
-        "outputs": _split_commas(outputs or []) or None,
-        "shapes": {name: _split_commas([sizes.strip("[]")]) for name, sizes in shapes.items()},
+        "inputs": split_commas(inputs or []) or None,
+        "outputs": split_commas(outputs or []) or None,
+        "shapes": {name: split_commas([sizes.strip("[]")]) for name, sizes in shapes.items()},
         "types": pairs(types, "--type", "x=float32"),
     }
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)
 
 
-def _split_commas(lists: list[str]) -> list[str]:
+def split_commas(lists: list[str]) -> list[str]:
     """A comma within parentheses, as in `min(frames, 512)`, parts nothing."""
     return [item.strip() for items in lists for item in re.split(r",(?![^(]*\))", items) if item.strip()]
 
@@ -200,14 +200,14 @@ def rewrite(
     as_json: AsJson = False,
 ) -> None:
     """Apply your rules, or built-in packs."""
-    _need_one({"--rules": rules, "--pack": pack, "--match": match})
+    need_one({"--rules": rules, "--pack": pack, "--match": match})
     found = [rule for path in rules or [] for rule in _read_rules(path)]
     if match or where or replace:
         if not (match and replace):
             raise typer.BadParameter("a rule needs both --match and --replace.")
         found.append({"name": "command-line", "match": match, "where": where, "replace": replace})
     step = {"type": "rewrite", "rules": found, "packs": pack or [], "require_match": require_match}
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)
 
 
 class _RulesFile(Options):
@@ -245,7 +245,7 @@ def cast(
     """Compute in half precision within an accuracy budget, or in float32 again."""
     step: dict[str, Any] = {"type": "cast", "to": to, "keep_io": keep_io}
     step |= {"budget": budget_of(limits, judged, axis), "keep_float": keep_float or []}
-    run_pipeline(_pipeline([step], verify, weights, samples or ()), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights, samples or ()), model, output, as_json)
 
 
 @app.command(
@@ -274,7 +274,7 @@ def quantize(
     """Make the smallest integer model within an accuracy budget."""
     step: dict[str, Any] = {"type": "quantize", "mode": mode, "to": to, "budget": budget_of(limits, judged, axis)}
     step |= {"keep_float": keep_float or [], "signed": signed, "block_size": block_size, "matmul_nbits": matmul_nbits}
-    run_pipeline(_pipeline([step], verify, weights, samples or ()), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights, samples or ()), model, output, as_json)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill simplify in.onnx -o out.onnx")
@@ -293,8 +293,8 @@ def simplify(
     as_json: AsJson = False,
 ) -> None:
     """Fold constants and shape arithmetic; remove what does nothing."""
-    step = {"type": "simplify", "skip": _split_commas(skip or []), "keep": _split_commas(keep or [])}
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    step = {"type": "simplify", "skip": split_commas(skip or []), "keep": split_commas(keep or [])}
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)
 
 
 @app.command(rich_help_panel=PANEL, epilog="Example: onnxmill target in.onnx --profile standard -o out.onnx")
@@ -311,4 +311,4 @@ def target(
 ) -> None:
     """Make a model fit a runtime or a device."""
     step = {"type": "target", "profile": read_profile(profile), "keep_io": keep_io}
-    run_pipeline(_pipeline([step], verify, weights), model, output, as_json)
+    run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)

@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxmill.core.errors import listing
+from onnxmill.graph.walk import all_graphs
 
 FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS = 4
 
@@ -50,3 +51,13 @@ def listed_weights_hint(model: ir.Model) -> list[str]:
         '`{type: edit_inputs, inputs: {"*": {freeze: default}}}`.'
     )
     return [hint] if names else []
+
+
+def set_ir_version(model: ir.Model, version: int) -> None:
+    """IR 3 lists every initializer as an input. Later, that would let a caller override it, so the listing goes."""
+    if model.ir_version < FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS <= version:
+        for graph in all_graphs(model):
+            fed = [value for value in graph.inputs if not value.is_initializer()]
+            graph.inputs.clear()
+            graph.inputs.extend(fed)
+    model.ir_version = version

@@ -11,7 +11,7 @@ from onnx_ir import DataType
 from onnxmill.core.errors import UnsupportedConversion
 from onnxmill.decompose.tracking import source_opsets
 from onnxmill.files.soundness import put_in_order
-from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, listed_weights_hint
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, listed_weights_hint, set_ir_version
 from onnxmill.graph.dtypes import dtype_name
 from onnxmill.graph.schemas import NEWEST_OPSET, is_standard
 from onnxmill.graph.walk import all_graphs, default_opset, defined_values, graph_owners
@@ -191,13 +191,3 @@ def _structural_needs(model: ir.Model, graphs: list[ir.Graph], nodes: list[ir.No
         (11, "device configurations"): any(node.device_configurations for node in nodes),
     }
     return dict(need for need, is_present in features.items() if is_present)
-
-
-def set_ir_version(model: ir.Model, version: int) -> None:
-    """IR 3 lists every initializer as an input. Later, that would let a caller override it, so the listing goes."""
-    if model.ir_version < FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS <= version:
-        for graph in all_graphs(model):
-            fed = [value for value in graph.inputs if not value.is_initializer()]
-            graph.inputs.clear()
-            graph.inputs.extend(fed)
-    model.ir_version = version

@@ -6,7 +6,7 @@ import pytest
 
 import onnxmill
 from tests.support.layered import run_by_name
-from tests.support.models import floats
+from tests.support.models import floats, parse, write
 from tests.support.zoo import zoo_feeds, zoo_path
 
 
@@ -33,6 +33,7 @@ TWO_RATES = """g (float[N] input, int64 sr) => (float[N] output) <int64 wide = {
     output = If(is_wide) <then_branch = a () => (float[N] p) { p = Sin(input) },
                           else_branch = b () => (float[N] q) { q = Cos(input) }>
 }"""
+NPU = ["Cast", "Transpose", "Sub", "Mul", "Add", "Conv", "Relu", "MaxPool", "AveragePool", "Reshape", "MatMul"]
 IMAGE = floats(1, 3, 8, 8)
 
 
@@ -59,6 +60,27 @@ def assert_close(got, want):
 
 def operators(path):
     return {node.op_type for node in onnx.load(path).graph.node}
+
+
+def test_fused_operators_become_plain_onnx(make, tmp_path):
+    fused = parse("""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[1, S, 4] x) => (float[1, S, 4] y) <float[4] gain = {1, 2, 3, 4}> {
+            activated = com.microsoft.FastGelu(x)
+            y = com.microsoft.SkipSimplifiedLayerNormalization<epsilon = 1e-5>(activated, x, gain)
+        }""")
+    profile = {"opset": 17, "domains": ["ai.onnx"]}
+    result, source = make(write(fused, tmp_path / "fused.onnx"), {"type": "target", "profile": profile})
+    assert not any(node.domain for node in onnx.load(result).graph.node)
+    assert_close(*(run_by_name(path, {"x": floats(1, 3, 4)})["y"] for path in (result, source)))
+
+
+def test_a_classifier_keeps_to_an_npus_operators(make):
+    profile = {"opset": 11, "allow_ops": NPU, "static_shapes": True}
+    result, source = make(
+        CLASSIFIER, {"type": "fix_axes", "sizes": {"batch": 1}}, {"type": "target", "profile": profile}
+    )
+    assert operators(result) <= set(NPU)
+    assert_close(*(run_by_name(path, {"image": IMAGE})["logits"] for path in (result, source)))
 
 
 def test_an_encoder_takes_int32_and_pools(make):

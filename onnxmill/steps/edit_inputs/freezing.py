@@ -11,13 +11,13 @@ import onnx_ir as ir
 
 from onnxmill.core.claims import Recoding
 from onnxmill.core.errors import InvalidPipeline, ShapeConflict
-from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, set_ir_version
 from onnxmill.graph.dtypes import dtype_name
 from onnxmill.graph.editor import Builder, Editor
 from onnxmill.graph.ends import building
 from onnxmill.graph.forms import describe_form, need_opset
 from onnxmill.graph.origin import Origin
-from onnxmill.graph.walk import all_graphs, required_inputs
+from onnxmill.graph.walk import required_inputs
 from onnxmill.shapes.analysis import Analysis, analyze
 from onnxmill.shapes.declared import Axis, declared_shape
 
@@ -117,13 +117,10 @@ def freeze(editor: Editor, fillings: Mapping[ir.Value, Filling], recodings: Mapp
     model = editor.model
     if not fillings:
         return
-    is_old = model.ir_version < FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
-    # IR 3 lists every weight as an input. In a later one, those still listed could be overridden.
-    for graph in all_graphs(model) if is_old else [model.graph]:
-        kept = [value for value in graph.inputs if value not in fillings and not (is_old and value.is_initializer())]
-        graph.inputs.clear()
-        graph.inputs.extend(kept)
-    model.ir_version = max(model.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS)
+    set_ir_version(model, max(model.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS))
+    kept = [value for value in model.graph.inputs if value not in fillings]
+    model.graph.inputs.clear()
+    model.graph.inputs.extend(kept)
     for value, filling in fillings.items():
         if filling.contents is None:
             continue

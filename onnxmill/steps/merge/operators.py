@@ -3,10 +3,10 @@
 import onnx_ir as ir
 
 from onnxmill.core.errors import UnsupportedConversion
-from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, set_ir_version
 from onnxmill.graph.names import Names
 from onnxmill.graph.schemas import find_schema
-from onnxmill.graph.walk import all_graphs, all_nodes, default_opset, describe_node, graph_owners
+from onnxmill.graph.walk import all_nodes, default_opset, describe_node, graph_owners
 from onnxmill.opsets.conversion import convert
 from onnxmill.steps.merge.connections import Side
 
@@ -54,14 +54,9 @@ def _relabel(side: Side, domain: str, target: int) -> None:
 
 
 def settle_ir_version(ours: ir.Model, theirs: ir.Model) -> None:
-    """IR 3 lists every weight as an input. In a later one that would let a caller override it, so the listing goes."""
     version = max(ours.ir_version, theirs.ir_version, FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS)
     for model in (ours, theirs):
-        for graph in all_graphs(model) if model.ir_version < FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS else ():
-            fed = [value for value in graph.inputs if not value.is_initializer()]
-            graph.inputs.clear()
-            graph.inputs.extend(fed)
-        model.ir_version = version
+        set_ir_version(model, version)
 
 
 def move_functions(ours: ir.Model, theirs: ir.Model, prefix: str) -> dict[str, str]:

@@ -9,10 +9,10 @@ import onnx_ir as ir
 from onnxmill.core.claims import Recoding
 from onnxmill.core.errors import UnsupportedConversion
 from onnxmill.files.soundness import put_in_order
-from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, stored_constant
+from onnxmill.graph.constants import FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS, set_ir_version, stored_constant
 from onnxmill.graph.schemas import NEWEST_OPSET
 from onnxmill.graph.walk import all_nodes, default_opset
-from onnxmill.opsets.conversion import check_range, convert, label, set_ir_version
+from onnxmill.opsets.conversion import check_range, convert, label
 from onnxmill.profiles.misfits import node_misfits, problems
 from onnxmill.profiles.spec import Profile
 from onnxmill.profiles.traps import avoid_traps

@@ -12,7 +12,7 @@ from onnxmill.verify.baseline import Baseline
 from onnxmill.verify.comparison import Array, Tolerance, difference, is_float
 from onnxmill.verify.default_options import Ran
 from onnxmill.verify.edits.arrays import cast, in_new_form, in_old_form, overflows
-from onnxmill.verify.edits.runs import Agreement, find_trials, flattened, run_made, run_whole
+from onnxmill.verify.edits.runs import Agreement, find_trials, run_made, run_whole, with_one_seed
 from onnxmill.verify.failure import blamed
 from onnxmill.verify.history import Attribution
 from onnxmill.verify.inputs.search import Trial
@@ -85,7 +85,7 @@ def _made_inputs(result: Snapshot, step: Attribution, feeds: list[Values], inner
     """Return the old inputs as the result makes them."""
     if not inner:
         return [{} for _ in feeds]
-    scope = Scope.main(flattened(result))
+    scope = Scope.main(with_one_seed(result))
     head = scope.slice({name: scope.declared[name] for name in scope.inputs}, list(inner.values()))
     return [{name: values[inner[name]] for name in inner} for values in run_made(head, head, feeds, step)]
 

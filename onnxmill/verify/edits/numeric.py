@@ -9,7 +9,7 @@ from onnxmill.verify.edits.chains import verify_merge, verify_split
 from onnxmill.verify.edits.inputs import verify_inputs
 from onnxmill.verify.edits.interface import inner_names, renamed
 from onnxmill.verify.edits.outputs import source_values, verify_outputs
-from onnxmill.verify.edits.runs import ADVICE, flattened
+from onnxmill.verify.edits.runs import ADVICE, with_one_seed
 from onnxmill.verify.failure import failure
 from onnxmill.verify.graph_diff import GraphDiff
 from onnxmill.verify.history import Attribution, Segment
@@ -47,7 +47,7 @@ def _check_body(source: Snapshot, result: Snapshot, step: Attribution, values: S
     """Fail unless the result computes these values with the source's own nodes and weights, in every branch."""
     names = inner_names(step.claim)
     outputs = [names.get(name, name) for name in values]
-    before, after = Scope.main(flattened(renamed(source, names))), Scope.main(flattened(result))
+    before, after = Scope.main(with_one_seed(renamed(source, names))), Scope.main(with_one_seed(result))
     filled = [name for name, edit in step.claim.encode.items() if isinstance(edit, Frozen) and edit.value is not None]
     fed = dict.fromkeys([*before.inputs, *filled])
     before = replace(before, inputs=list(fed), outputs=outputs)

@@ -26,7 +26,7 @@ from onnxmill.verify.snapshot import Snapshot
 ADVICE = "Give inputs that suit it in verify.samples, verify.inputs or verify.axis_sizes."
 
 
-def flattened(model: Snapshot) -> Snapshot:
+def with_one_seed(model: Snapshot) -> Snapshot:
     """Write functions out, and give random nodes one seed, which holds whatever they are called."""
     model = model.copy()
     inline_functions(model.proto)
@@ -38,7 +38,7 @@ def flattened(model: Snapshot) -> Snapshot:
 
 def find_trials(model: Snapshot, given: UserInputs, outputs: Sequence[str] | None = None) -> Baseline:
     """Raise `RunFailed` or `NoTrial` if the model cannot be run. `outputs` may name inner values."""
-    model = flattened(model)
+    model = with_one_seed(model)
     graph = model.proto.graph
     if outputs is not None:
         graph.value_info.extend(graph.output)
@@ -49,15 +49,19 @@ def find_trials(model: Snapshot, given: UserInputs, outputs: Sequence[str] | Non
     return run_source(model, Scope.main(model), Segment({}), given)
 
 
+def _open(model: Snapshot) -> Session:
+    is_random = any(draws_random(owner.node) for owner in (model.proto.graph, *model.proto.functions))
+    return Session(with_one_seed(model) if is_random else model)
+
+
 def run_whole(model: Snapshot, feeds: Sequence[Values]) -> list[Values]:
     """Run a model as it is written, or else without its stale declarations and dead nodes, as a source may need."""
-    flat = flattened(model)
     try:
-        session = Session(flat if draws_random(flat.proto.graph.node) else model)
+        session = _open(model)
     except RunFailed as error:
         if error.out_of_memory or error.unsupported:
             raise
-        scope = Scope.main(flat)
+        scope = Scope.main(with_one_seed(model))
         session = Session(scope.slice({name: scope.declared[name] for name in scope.inputs}, scope.outputs))
     with closing(session):
         return [session.run(feed) for feed in feeds]
@@ -76,9 +80,8 @@ def run_made(
 ) -> list[Values]:
     """Run what a step made of a source that runs. It must load as it is written, if the source does."""
     try:
-        flat = flattened(model)
         try:
-            session = Session(flat if draws_random(flat.proto.graph.node) else model)
+            session = _open(model)
         except RunFailed as error:
             if error.out_of_memory or loads(source):
                 raise

@@ -37,3 +37,15 @@ steps:
 steps:
   - type: extract
     outputs: [name_of_a_tensor]  # Netron, or `onnxmill inspect`, shows the names
+---
+# Take int32 inputs
+steps:
+  - type: edit_inputs
+    inputs: {"*": {dtype: int32}}
+  - type: simplify
+---
+# Split into two parts
+steps:
+  - type: split
+    parts: 2
+save: {weights: external}
