@@ -46,7 +46,7 @@ def verify_inputs(source: Snapshot, result: Snapshot, step: Attribution, given: 
     for trial, got, want in zip(trials, runs, wanted, strict=True):
         for name in baseline.scope.outputs:
             agreement.compare("output", name, got[name], want[name], trial.summary)
-    old_trials = [Trial(trial.summary, *run) for trial, *run in zip(trials, old_feeds, wanted, strict=True)]
+    old_trials = [Trial(old.summary, feed, run) for old, feed, run in zip(trials, old_feeds, wanted, strict=True)]
     agreement.with_default_options(Ran(source, old_trials), result, feeds, runs)
     return agreement.verification(baseline, regions=len(inner))
 

@@ -9,7 +9,7 @@ import onnx
 
 from onnxmill.core.errors import NotVerifiable
 from onnxmill.core.evidence import Caveat, OutputDifference, TrialSummary, Verification
-from onnxmill.graph.protos import attribute_of, bodies, nodes_within
+from onnxmill.graph.protos import all_scopes, attribute_of, bodies, nodes_within
 from onnxmill.verify.baseline import Baseline, run_source
 from onnxmill.verify.comparison import Difference, Tolerance, difference, worst
 from onnxmill.verify.default_options import Ran, check_default_options
@@ -50,7 +50,7 @@ def find_trials(model: Snapshot, given: UserInputs, outputs: Sequence[str] | Non
 
 
 def _open(model: Snapshot) -> Session:
-    is_random = any(draws_random(owner.node) for owner in (model.proto.graph, *model.proto.functions))
+    is_random = any(draws_random(owner.node) for owner in all_scopes(model.proto))
     return Session(with_one_seed(model) if is_random else model)
 
 
@@ -120,7 +120,7 @@ class Agreement:
         self, source: Ran, made: Snapshot, feeds: Sequence[Values], runs: Sequence[Values]
     ) -> None:
         """Run what the step made once more, as users will."""
-        trials = [Trial(trial.summary, *run) for trial, *run in zip(source.trials, feeds, runs, strict=True)]
+        trials = [Trial(old.summary, feed, run) for old, feed, run in zip(source.trials, feeds, runs, strict=True)]
         for caveat in check_default_options(source, Ran(made, trials), self.step):
             self.caveats.setdefault(caveat.kind, caveat)
 
