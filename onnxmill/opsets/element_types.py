@@ -89,7 +89,7 @@ def _loses_any(before: frozenset[str], after: frozenset[str], present: frozenset
 def present_types(model: ir.Model) -> frozenset[DataType]:
     """Return every element type that the model declares, stores or asks an operator to make."""
     graphs = list(all_graphs(model))
-    found = {kind.dtype for graph in graphs for value in defined_values(graph) if (kind := value.type) is not None}
+    found = {dtype for graph in graphs for value in defined_values(graph) if (dtype := value.dtype) is not None}
     attributes = [attribute for graph in graphs for node in graph for attribute in node.attributes.data.values()]
     attributes += [attribute for function in model.functions.values() for attribute in function.attributes.values()]
     type_names = _names_of_type_attributes([attribute for attribute in attributes if attribute.is_ref()])
