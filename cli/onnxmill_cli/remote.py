@@ -290,6 +290,8 @@ def _show_progress(now: ProgressLine, work: Job | Batch) -> None:
         now.update(f"Listing: {work.total:,} found" if work.listing else tally(work).plain, ended, work.total or 1)
     elif work.progress and work.progress.stage != "waiting":
         now.stage(work.progress.stage, work.progress.step, [step["type"] for step in work.pipeline["steps"]])
+        if work.progress.message:
+            now.detail(work.progress.message)
     elif work.state == "queued":
         now.update((work.progress and work.progress.message) or WAITING)
 

@@ -13,6 +13,7 @@ from onnxmill.client.connection import Connection, Model
 from onnxmill.client.local_files import LocalFile, describe, model_files, zoo_files
 from onnxmill.client.transfers import TransferProgress
 from onnxmill.core.errors import Error
+from onnxmill.core.sample_files import files_of
 from onnxmill.core.schemas.pipelines import StepTypes
 from onnxmill.pipeline.document import PipelineLike, as_pipeline
 from onnxmill.steps.registry import accepting_remote_steps
@@ -57,8 +58,15 @@ class Submission:
         document = pipeline.model_dump(mode="json", exclude_unset=True)
         for index, sample in enumerate(pipeline.verify.samples):
             if not _is_uri(sample):
-                document["verify"]["samples"][index] = self._upload([describe(Path(sample), Path(sample).parent)])
+                document["verify"]["samples"][index] = self._samples(sample)
         return document
+
+    def _samples(self, entry: str) -> str:
+        """Upload a file, or the samples in a folder or a glob, and return the URI of the file or of their prefix."""
+        root, paths = files_of(entry)
+        files = [describe(path, root) for path in paths]
+        first = self._upload(files)
+        return first if paths == [Path(entry)] else first.rsplit("/", len(Path(files[0].record.name).parts))[0]
 
     def model(self, source: Location) -> str:
         return str(source) if _is_uri(source) else self._upload(model_files(Path(source), self._copy))

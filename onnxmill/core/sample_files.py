@@ -28,6 +28,10 @@ def entries_of(samples: SamplePaths) -> list[str]:
     return [str(path) for path in ([samples] if isinstance(samples, str | os.PathLike) else samples)]
 
 
+def has_wildcard(text: str) -> bool:
+    return _WILDCARD.search(text) is not None
+
+
 def is_sample_file(name: str) -> bool:
     """Say whether a file that was found under a folder, at this path from there, is a sample or a part of one."""
     path = PurePosixPath(name)
@@ -43,7 +47,7 @@ def tensor_position(file_name: str) -> int | None:
 def files_of(entry: str) -> tuple[Path, list[Path]]:
     """Return the files that one entry of `samples` stands for, and the folder from which they are named."""
     path = Path(entry).expanduser()
-    if not path.is_dir() and (path.exists() or not _WILDCARD.search(entry)):
+    if not path.is_dir() and (path.exists() or not has_wildcard(entry)):
         return path.parent, [path]
     if any("**" in part and part != "**" for part in path.parts):
         raise InvalidPipeline(f"In {entry!r}, `**` must stand for whole folders, as in `samples/**/*.npz`.")

@@ -70,7 +70,7 @@ def compare(
             f"{Path(a).name!r} runs on no made-up input ({error}). Give samples that suit it."
         ) from None
     try:
-        accuracy = measure(first, second, feeds, retyped(feeds, second), limits)
+        accuracy, differences = measure(first, second, feeds, retyped(feeds, second), limits)
     except SourceFailed as error:
         raise NotVerifiable(f"onnxruntime cannot run {Path(a).name!r}: {error}.") from None
     except RunFailed as error:
@@ -78,11 +78,10 @@ def compare(
     except FeedFailed as error:
         raise NotVerifiable(f"{Path(b).name!r} does not run on {describe_trial(error.summary)}: {error}.") from None
     threshold = DEFAULT_ERROR if limits.relative_error is None else limits.relative_error
-    is_equal = all(found.value in (0, 1) for each in accuracy.outputs.values() for found in each.values())
     return ModelComparison(
         **dict(accuracy),
         within_budget=accuracy.is_met,
-        first_divergence=None if is_equal and accuracy.is_met else _trace(first, second, feeds, threshold),
+        first_divergence=_trace(first, second, feeds, threshold) if differences else None,
         saturating_layers=saturating_layers(second),
     )
 

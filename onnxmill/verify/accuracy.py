@@ -1,19 +1,22 @@
 """Judges a step that claims a `Budget`: on samples that it did not see, and as the result will be run."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from typing import Any
 
 import onnx
 
 from onnxmill.core.budget import Accuracy, Budget
 from onnxmill.core.claims import Claim
-from onnxmill.core.errors import BudgetNotMet, InvalidPipeline, NotVerifiable, listing
+from onnxmill.core.errors import BudgetNotMet, NotVerifiable, listing
 from onnxmill.core.evidence import OutputDifference, TrialSummary, Verification
 from onnxmill.core.phrases import count
 from onnxmill.core.sample_files import find_samples, spread
 from onnxmill.core.verify_options import VerifyOptions
 from onnxmill.graph.protos import attribute_of, graphs_within, value_infos
-from onnxmill.verify.failure import blamed, describe_trial, failure
+from onnxmill.verify.comparison import Tolerance, difference
+from onnxmill.verify.failure import blamed, failure
 from onnxmill.verify.history import Attribution, History, Segment
 from onnxmill.verify.inputs.search import NoTrial
 from onnxmill.verify.metrics import MetricTally, chosen_outputs
@@ -48,7 +51,7 @@ def spooled_outputs(source: Snapshot, feeds: Sequence[Feed], outputs: Sequence[s
     except BaseException as error:
         spool.close()
         if isinstance(error, FeedFailed):
-            raise InvalidPipeline(f"The source does not run on {describe_trial(error.summary)}: {error}.") from None
+            raise error.of_the_source() from None
         raise SourceFailed(error) if isinstance(error, RunFailed) else error from None
     return spool
 
@@ -74,23 +77,41 @@ def ways_to_run(model: Snapshot) -> list[bool]:
 
 def measure(
     source: Snapshot, result: Snapshot, feeds: Sequence[Feed], result_feeds: Sequence[Feed], budget: Budget
-) -> Accuracy:
+) -> tuple[Accuracy, list[OutputDifference]]:
     """Return the figures of the way to run the result that does worst. The source is run as it is written.
 
     Raises `SourceFailed` if the source does not load, and `RunFailed` or `FeedFailed` for the result.
     """
     outputs = chosen_outputs(budget, [value.name for value in source.proto.graph.output])
     tallies = {optimized: MetricTally(budget) for optimized in ways_to_run(result)}
-    done = 0
+    done, largest_gaps = 0, dict.fromkeys(outputs, 0.0)
     while done < len(feeds):
         with closing(spooled_outputs(source, feeds[done:], outputs)) as wanted:
             for optimized, tally in tallies.items():
                 runs = run_on(result, result_feeds[done : done + len(wanted)], optimized=optimized)
                 for index, (_, got) in enumerate(runs):
-                    tally.add(got, wanted[index])
+                    tally.add(got, want := wanted[index])
+                    largest_gaps = {
+                        name: max(gap, _largest_gap(got[name], want[name])) for name, gap in largest_gaps.items()
+                    }
             done += len(wanted)
     worst = max(tallies.values(), key=MetricTally.strain)
-    return Accuracy(budget=budget, samples=done, made_up=feeds[0].summary.sample is None, outputs=worst.estimates())
+    made_up, errors = feeds[0].summary.sample is None, worst.losses("relative_error")
+    differences = [
+        OutputDifference(tensor=name, absolute=_finite(gap), relative=_finite(errors.get(name, math.inf)))
+        for name, gap in largest_gaps.items()
+        if gap
+    ]
+    return Accuracy(budget=budget, samples=done, made_up=made_up, outputs=worst.estimates()), differences
+
+
+def _largest_gap(got: Any, want: Any) -> float:
+    found = difference(got, want, Tolerance())
+    return 0 if found is None else math.inf if found.absolute is None else found.absolute
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
 
 
 def with_few_samples(options: VerifyOptions) -> VerifyOptions:
@@ -124,7 +145,7 @@ def _verify_budget(
     except (NoTrial, RunFailed) as error:
         return _unjudged(error)
     try:
-        accuracy = measure(source, result, feeds, retyped(feeds, result), budget)
+        accuracy, differences = measure(source, result, feeds, retyped(feeds, result), budget)
     except SourceFailed as error:
         return _unjudged(error)
     except (FeedFailed, RunFailed) as error:
@@ -141,11 +162,7 @@ def _verify_budget(
         fidelity="budget",
         accuracy=[accuracy],
         trials=_summaries(feeds),
-        differences=[
-            OutputDifference(tensor=name, absolute=None, relative=found["relative_error"].value)
-            for name, found in accuracy.outputs.items()
-            if "relative_error" in found and found["relative_error"].value != 0
-        ],
+        differences=differences,
         warnings=list(_doubts(accuracy)),
     )
 

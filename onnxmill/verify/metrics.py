@@ -123,6 +123,16 @@ class MetricTally:
                 limits[metric] = None if math.isinf(worst) else 1 - worst if metric in AGREEMENTS else worst
         return limits
 
+    def worst_samples(self) -> list[int]:
+        """Return the samples' indexes, starting with those that use up most of the budget."""
+        shares = np.zeros(self.samples)
+        for name, metrics in self._ratios.items():
+            for metric, ratios in metrics.items():
+                if len(ratios) == self.samples and self._limit(name, metric) is not None:
+                    losses = np.minimum([part for part, _ in ratios], 1e30)
+                    shares += losses / (losses.sum() or 1)
+        return [int(index) for index in np.argsort(-shares, kind="stable")]
+
     @property
     def has_floats(self) -> bool:
         return bool(self._ratios.keys() - self._discrete)

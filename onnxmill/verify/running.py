@@ -8,9 +8,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onnxmill.core.errors import InvalidPipeline
 from onnxmill.core.evidence import TrialSummary
 from onnxmill.files.writing import write_errors
 from onnxmill.graph.protos import names_within
+from onnxmill.verify.failure import describe_trial
 from onnxmill.verify.frames import Frame
 from onnxmill.verify.inlining import inline_functions
 from onnxmill.verify.randomness import draws_random, seed_random_nodes
@@ -33,6 +35,9 @@ class FeedFailed(Exception):
     def __init__(self, feed: Feed, cause: object) -> None:
         super().__init__(str(cause))
         self.summary = feed.summary
+
+    def of_the_source(self) -> InvalidPipeline:
+        return InvalidPipeline(f"The source does not run on {describe_trial(self.summary)}: {self}.")
 
 
 def flattened(model: Snapshot) -> Snapshot:

@@ -5,7 +5,6 @@ import json
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import entry_points
-from pathlib import PurePosixPath
 
 from onnxmill.core.manifest import ModelFile
 from onnxmill.pipeline.document import Pipeline
@@ -29,7 +28,7 @@ def cache_key(
     work = [
         source_digest,
         pipeline.model_dump(mode="json", exclude={"verify": {"samples"}}),
-        [(PurePosixPath(sample.name).name, sample.sha256) for sample in samples],
+        [(sample.name.partition("/")[2], sample.sha256) for sample in samples],
         result_name if pipeline.save.weights_name else None,
         tool_versions(pipeline),
         _plugin_versions(),

@@ -22,7 +22,7 @@ from onnxmill_service.database.connections import upsert
 from onnxmill_service.database.paging import Paging, read_page
 from onnxmill_service.database.tables import pipeline_documents, saved_pipelines
 from onnxmill_service.errors import Forbidden, NotFound
-from onnxmill_service.uris import Uri, canonical_file_uri
+from onnxmill_service.uris import Uri, canonical_file_uri, canonical_prefix
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 NAME = rf"^{_NAME}$"
@@ -157,9 +157,9 @@ def resource_uris(permissions: Permissions, pipeline: Pipeline) -> dict[str, Uri
 
 
 def sample_uris(permissions: Permissions, pipeline: Pipeline) -> list[Uri]:
-    """Return the pipeline's sample files, which in a job must be URIs that the caller may read."""
+    """Return the pipeline's sample files, prefixes and globs, which in a job must be URIs that the caller may read."""
     try:
-        uris = [Uri.parse(canonical_file_uri(sample)) for sample in pipeline.verify.samples]
+        uris = [Uri.parse(canonical_prefix(sample)) for sample in pipeline.verify.samples]
     except ValueError as error:
         raise InvalidPipeline(f"verify.samples: {error}") from None
     for uri in uris:

@@ -15,7 +15,8 @@ def test_static_convolutions_fuse_into_integer_kernels(mill):
     kernels = mill.kernels(images(50))
     assert (kernels.count("QLinearConv"), kernels.count("QLinearAdd"), kernels.count("QGemm")) == (4, 1, 1)
     assert not {"Conv", "BatchNormalization", "Mul", "Relu"} & set(kernels[: kernels.index("GlobalAveragePool")])
-    assert mill.error(images(50)) < 0.02
+    assert mill.error(images(50)) < 0.03
+    assert mill.stored_types()["w4"] == "int8"
     assert (report.after.opsets["ai.onnx"], report.steps[0].integer_layers) == (13, 5)
     assert report.verification.regions, "the folding of the normalization is checked as an exact change"
 

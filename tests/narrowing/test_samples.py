@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 import onnxmill
-from tests.narrowing.support import cast, convolutional, model_of, perceptron, quantize, rows
+from tests.narrowing.support import cast, convolutional, language, model_of, perceptron, quantize, rows, tokens
 from tests.support.models import floats
 
 STATIC = quantize("static")
@@ -64,6 +64,14 @@ def test_one_sample_that_does_not_fit_is_named(mill, arrays, code, words):
     message = mill.refused(code, perceptron(), STATIC, samples=[folder]).message
     assert "'odd.npz'" in message
     assert words in message
+
+
+@pytest.mark.parametrize("token", [200, 201, 202, 203, 204])
+def test_a_sample_on_which_the_source_fails_is_named_in_whichever_share_it_lands(mill, token):
+    folder = mill.samples(tokens, count=3)
+    np.savez(f"{folder}/odd.npz", ids=[[token]])
+    error = mill.refused("invalid_pipeline", language(), STATIC | {"budget": {"relative_error": 9}}, samples=[folder])
+    assert "does not run on sample 'odd.npz'" in error.message
 
 
 @pytest.mark.parametrize("entry", ["", "*.npz"])

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from onnxmill import Pipeline
 from onnxmill_service.web.submitting import STARTERS
+from tests.narrowing.support import perceptron
 from tests.support.deployments import unique
 from tests.support.job_models import INFER, endless, relu, with_weights
 from tests.support.layered import layered_model
@@ -188,3 +189,17 @@ def test_a_jobs_variants_and_parts_are_listed_and_can_be_downloaded(page, local)
     assert download.value.path().read_bytes() == local.get(job["result"]["results"][1]["uri"])
     results.get_by_role("link", name="named", exact=True).click()
     expect(page.get_by_role("link", name="model.named.onnx").first).to_be_visible()
+
+
+def test_a_quantized_job_shows_its_budget_and_draws_each_layer(page, local):
+    model = perceptron()
+    model.graph.node[0].name = MARKUP
+    steps = [{"type": "quantize", "mode": "weights", "to": "int4", "budget": {"relative_error": 0.1}}]
+    job = local.run(local.put(model.SerializeToString()), steps)
+    page.goto(f"/jobs/{job['id']}")
+    expect(page.get_by_text(re.compile("relative_error of 'y' is .* the budget is 0.1"))).to_be_visible()
+    layers, bars = job["result"]["report"]["steps"][0]["layers"], page.locator(".profile rect").all()
+    assert [bar.get_attribute("class") == "before" for bar in bars] == [layer["is_kept_wide"] for layer in layers]
+    by_height = sorted(range(3), key=lambda index: bars[index].bounding_box()["height"])
+    assert by_height == sorted(range(3), key=lambda index: layers[index]["sensitivity"])
+    expect(page.locator(".sensitivity th").filter(has_text=MARKUP)).to_be_visible()

@@ -28,6 +28,7 @@ from onnxmill_service.provenance.replays import check_same_inputs, recorded_vers
 from onnxmill_service.scheduling.claiming import ClaimedJob
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.folder import translated_errors
+from onnxmill_service.uris import Uri
 from onnxmill_workers.cache import ResultCache, digest_of, recorded_resources
 from onnxmill_workers.companions import CompanionFinder
 from onnxmill_workers.fetching import SCRATCH, Fetcher
@@ -196,9 +197,15 @@ class Attempt:
         uris = sample_uris(self.permissions, self.claim.pipeline)
         if not uris:
             return document, []
-        samples = self.fetcher.fetch({f"{i}/{uri.name}": self.fetcher.pin(uri) for i, uri in enumerate(uris)}, folder)
+        if self.replayed:  # a prefix may have gained files since
+            found = {sample.name: Uri.parse(sample.uri) for sample in self.replayed.samples}
+        else:
+            found = self.fetcher.find_samples(uris)
+        samples = self.fetcher.fetch(self.fetcher.pin_all(found), folder)
         # The paths are relative to the child's folder, so that a report names none of the worker's own.
-        paths = [f"{folder.name}/{sample.name}" for sample in samples]
+        paths = [
+            f"{folder.name}/{i}" + (f"/{uri.name}" if f"{i}/{uri.name}" in found else "") for i, uri in enumerate(uris)
+        ]
         return {**document, "verify": {**document["verify"], "samples": paths}}, samples
 
     def _add_companions(self, graph: StoredFile, record: ProvenanceRecord) -> None:

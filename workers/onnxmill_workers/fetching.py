@@ -2,19 +2,21 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from onnxmill.core.errors import InvalidModel, LimitExceeded
+from onnxmill.core.sample_files import refuse_too_many
 from onnxmill_service.access.callers import Permissions
 from onnxmill_service.errors import SourceChanged, Unavailable
 from onnxmill_service.provenance.records import FetchedFile
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.folder import translated_errors
 from onnxmill_service.stores.registry import source_for
+from onnxmill_service.stores.samples import sample_files
 from onnxmill_service.uris import Uri
 from onnxmill_workers.archives import unpack_model
 from onnxmill_workers.lease import Lease
@@ -34,6 +36,23 @@ class Fetcher:
     def pin(self, uri: Uri, version: str | None = None) -> StoredFile:
         self.permissions.check_read(uri)
         return source_for(uri).pin(uri, version or self.versions.get(str(uri)))
+
+    def find_samples(self, entries: Sequence[Uri]) -> dict[str, Uri]:
+        """Name each file by the index of its entry, and its path from there."""
+        found = {}
+        for index, entry in enumerate(entries):
+            for name, uri in sample_files(entry, self.permissions.check_read):
+                self.lease.check()
+                found[f"{index}/{name}"] = uri
+                refuse_too_many(len(found))
+        return found
+
+    def pin_all(self, uris: Mapping[str, Uri]) -> dict[str, StoredFile]:
+        pinned = {}
+        for name, uri in uris.items():
+            self.lease.check()
+            pinned[name] = self.pin(uri)
+        return pinned
 
     def pin_weights(self, graph: StoredFile, names: Iterable[str], asked_version: str | None) -> dict[str, StoredFile]:
         weights = {name: self._pin_weights_file(graph, name) for name in names}

@@ -34,6 +34,8 @@ class Lease:
         self._deadline = time.monotonic() + self._seconds_allowed
         self._lost = False
         self._starts: list[tuple[Stage, int | None, datetime]] = []
+        self.doing: str | None = None
+        """What the present step last said of its work."""
         self.enter("fetch")
 
     @property
@@ -41,6 +43,7 @@ class Lease:
         return self._starts[-1][0]
 
     def enter(self, stage: Stage, step: int | None = None) -> None:
+        self.doing = None
         self._starts.append((stage, step, datetime.now(UTC)))
         log.debug("Stage %s", stage)
 
@@ -78,6 +81,8 @@ class Lease:
             while not done.wait(RENEW_SECONDS):
                 # While the database is down nobody else can take the job either, so the work goes on.
                 with suppress(Unavailable), self._service.database.write() as connection:
-                    leases.renew(connection, self._claim, self._service.settings.lease_seconds, self.timeline())
+                    leases.renew(
+                        connection, self._claim, self._service.settings.lease_seconds, self.timeline(), self.doing
+                    )
         except leases.LeaseLost:
             self._lost = True

@@ -20,7 +20,7 @@ class Progress(Answer):
     step: int | None = None
     """The index of the pipeline's step, during `transform`."""
     message: str | None = None
-    """Why the job waits, if it was put back in the queue."""
+    """Why the job waits, if it was put back in the queue; or what a long step is doing."""
 
 
 class Span(Answer):

@@ -39,11 +39,12 @@ class Bench:
         self._wanted = spooled_outputs(source, self._feeds, outputs)
 
     def tally(
-        self, model: Snapshot, metrics: Collection[Metric], samples: int, *, optimized: bool = False
+        self, model: Snapshot, metrics: Collection[Metric], samples: Sequence[int], *, optimized: bool = False
     ) -> MetricTally:
-        tally, feeds = MetricTally(self.budget, metrics), self._feeds[: min(samples, len(self._wanted))]
+        tally, feeds = MetricTally(self.budget, metrics), retyped(self._feeds, model)
         try:
-            for index, (_, got) in enumerate(run_on(model, retyped(feeds, model), optimized=optimized)):
+            runs = run_on(model, (feeds[index] for index in samples), optimized=optimized)
+            for (_, got), index in zip(runs, samples, strict=True):
                 tally.add(got, self._wanted[index])
         except (RunFailed, FeedFailed) as error:
             details = {"short_of_memory": getattr(error, "out_of_memory", False)}
@@ -58,7 +59,7 @@ class Bench:
         """Measure as the verifier will, and return the way to run the model that does worst."""
         tallies = []
         for optimized in ways_to_run(model):
-            tallies.append(self.tally(model, self.budget.limits, MOST_SEARCH_SAMPLES, optimized=optimized))
+            tallies.append(self.tally(model, self.budget.limits, range(len(self._wanted)), optimized=optimized))
             if not is_within(tallies[-1]):
                 break
         return max(tallies, key=lambda tally: tally.strain(MARGIN))
@@ -84,8 +85,15 @@ def bench_for(
             raise NotVerifiable(problem, details={"short_of_memory": True}) from None
         reason = str(error)
     else:
-        with contextlib.closing(bench):
+        try:
             yield bench
+        except FeedFailed as error:
+            raise error.of_the_source() from None
+        except RunFailed as error:
+            problem = f"The source's inner values cannot be measured: {error}."
+            raise NotVerifiable(problem, details={"short_of_memory": error.out_of_memory}) from None
+        finally:
+            bench.close()
         return
     yield reason
 

@@ -98,7 +98,7 @@ def cheapest(
     if is_within(first) and not always_probe:
         return Finding(narrowest)
     metric = _smooth_metric(first, bench)
-    sensitivities = _probe(knobs, build, bench, metric, products)
+    sensitivities = _probe(knobs, build, bench, metric, products, first.worst_samples())
     if is_within(first):
         return Finding(narrowest, metric, sensitivities)
     frontier: dict[Choices, float] = {}
@@ -133,8 +133,14 @@ def _smooth_metric(tally: MetricTally, bench: Bench) -> Metric:
 
 
 def _probe(
-    knobs: Sequence[Knob], build: Callable[[Choices], Snapshot], bench: Bench, metric: Metric, products: float
+    knobs: Sequence[Knob],
+    build: Callable[[Choices], Snapshot],
+    bench: Bench,
+    metric: Metric,
+    products: float,
+    worst_samples: Sequence[int],
 ) -> list[float]:
+    """The samples that suffer most go first, since one rare input can break a budget by a layer that the rest spare."""
     groups: dict[object, list[int]] = {}
     for index, knob in enumerate(knobs):
         groups.setdefault(knob.group, []).append(index)
@@ -143,7 +149,7 @@ def _probe(
     for number, members in enumerate(groups.values(), 1):
         bench.say(f"Measuring sensitivity {number:,} of {len(groups):,}")
         alone = tuple(0 if index in members else len(knob.settings) - 1 for index, knob in enumerate(knobs))
-        losses = bench.tally(build(alone), [metric], samples).losses(metric).values()
+        losses = bench.tally(build(alone), [metric], worst_samples[:samples]).losses(metric).values()
         total = min(sum(each**2 if metric == "relative_error" else each for each in losses), _FAR)
         noises = np.array([knobs[index].settings[0].noise for index in members]) + 1e-30
         for index, share in zip(members, noises / noises.sum(), strict=True):

@@ -41,8 +41,9 @@ _MOST_SHARERS = 8
 """Of the layers that share a weight, how many lend their inputs to its rounding."""
 _PRODUCTS_FOR_SINGLE_PROBES = 1e12
 """If probing each weight alone would take more, those that read one activation are probed together."""
+_COST_OF_SLOW_KERNEL = 0.15
 _COST_OF_FLOAT_OUTPUT = 0.25
-"""Next to that of a layer that runs in floats. onnxruntime no longer fuses the layer, but other compilers do."""
+"""Next to that of a layer that runs in floats. With a float output onnxruntime does not fuse it, but others do."""
 
 _MADE_UP = Caveat(
     kind="made_up_inputs", message="No samples were given, so the model was quantized and judged on made-up inputs."
@@ -144,7 +145,12 @@ class _QuantizePlan:
         step = self._step
         if step.mode != "weights":
             reach = LARGEST_SAFE_WEIGHT if step.to == "int8" else 127
-            return [Grid(8, -reach, reach, 0, None) if step.signed else Grid(8, 0, 255, 128, None)]
+            signed, unsigned = Grid(8, -reach, reach, 0, None), Grid(8, 0, 255, 128, None)
+            if step.signed:
+                return [signed]
+            # onnxruntime convolves signed weights twice as fast, which is worth their missing bit in most layers.
+            is_faster_signed = (step.mode, step.to) == ("static", "int8") and weight.has("convolution")
+            return [signed, unsigned] if is_faster_signed else [unsigned]
         # Gather takes no 4-bit type, and MatMul no packed bytes, so a table that both read starts at 8 bits.
         is_unpackable = weight.has("lookup") and (
             weight.rows % 2 or any(each.kind != "lookup" for each in weight.layers)
@@ -189,13 +195,18 @@ class _QuantizePlan:
             extremes,
             [ChannelWeights.of(weight.grouped(), rows.shape[1]) for weight in weights],
             levels=2 ** (8 * self._activations.dtype.itemsize) - 1,
-            weight_levels=2 * LARGEST_SAFE_WEIGHT if self._step.signed else 255,
+            weight_levels=min(
+                (grid.high - grid.low for weight in weights for grid in self._grids(weight)), default=255
+            ),
             by_row=self._activations.is_dynamic,
             symmetric=self._step.signed,
             is_foldable=site.maker is not None,
             may_smooth=is_own and (site.maker is not None or not site.is_shared),
         )
-        self._noises |= dict(zip(weights, site.scaling.weight_noises, strict=True))
+        self._noises = dict(zip(weights, site.scaling.weight_noises, strict=True)) | self._noises
+        if site.is_shared and site.readers and not site.followers and site.scaling.smoothing is None:
+            site.private = Site(site.channels, site.readers)
+            self._choose_scaling(site.private)
 
     def knobs(self) -> list[Knob]:
         """A layer that runs in floats counts as much as the bytes of an average layer."""
@@ -207,19 +218,25 @@ class _QuantizePlan:
             noise = 1.0 if site.scaling is None else site.scaling.noise
             cost = layer_cost * (len(site.readers) or _COST_OF_FLOAT_OUTPUT)
             settings = [Setting(self._step.to, 0, noise), Setting("float32", cost, 0)]
+            if site.private is not None and site.private.scaling is not None:
+                # The other readers, which it spares, are taken to suffer as much as the layers.
+                share = 0.5 if len(site.value.uses()) > len(site.readers) else 1
+                milder = min(share * site.private.scaling.noise, noise)
+                settings.insert(
+                    1, Setting(f"{self._step.to} for its layers", layer_cost * _COST_OF_FLOAT_OUTPUT, milder)
+                )
             knobs.append(Knob(f"activation {site.value.name}", settings, site))
         return knobs
 
     def _weight_knob(self, weight: Weight, layer_cost: float) -> Knob:
         size, noise, grids = weight.rows * weight.columns, self._noises.get(weight, 1.0), self._grids(weight)
-        settings = [
-            Setting(
-                f"int{grid.bits}",
-                size * (grid.bits / 8 + 2.5 / (grid.block or size)),
-                noise / 4 ** (grid.bits - grids[0].bits),
+        settings = []
+        for grid, label in zip(grids, _grid_labels(grids), strict=True):
+            is_slower = grid is not grids[0] and grid.bits == grids[0].bits
+            cost = size * (grid.bits / 8 + 2.5 / (grid.block or size)) + is_slower * _COST_OF_SLOW_KERNEL * layer_cost
+            settings.append(
+                Setting(label, cost, noise * ((grids[0].high - grids[0].low) / (grid.high - grid.low)) ** 2)
             )
-            for grid in grids
-        ]
         sites = [self._site_of[layer] for layer in weight.layers if layer in self._site_of]
         cost = size * weight.dtype.itemsize * len(weight.names) + layer_cost * len(sites)
         group: object = sites[0] if sites else weight
@@ -230,7 +247,7 @@ class _QuantizePlan:
     def search(self, knobs: list[Knob], bench: Bench) -> Finding:
         for number, weight in enumerate(self._weights, 1):
             bench.say(f"Rounding weights {number:,} of {len(self._weights):,}")
-            self._stored(weight, self._grids(weight)[0], self._smoother(weight))
+            self._stored(weight, self._grids(weight)[0], _smoother(weight, self._site_of))
         return cheapest(
             knobs,
             lambda choices: self._workspace.snapshot(self.build(choices).model),
@@ -241,7 +258,7 @@ class _QuantizePlan:
         )
 
     def weight_types(self, choices: Choices) -> dict[Weight, str]:
-        labels = ([*(f"int{grid.bits}" for grid in self._grids(w)), dtype_name(w.dtype)] for w in self._weights)
+        labels = ([*_grid_labels(self._grids(w)), dtype_name(w.dtype)] for w in self._weights)
         return {weight: own[choice] for weight, own, choice in zip(self._weights, labels, choices, strict=False)}
 
     def _chosen_grids(self, choices: Choices) -> dict[Weight, Grid]:
@@ -249,29 +266,24 @@ class _QuantizePlan:
         return {weight: ladder[choice] for weight, ladder, choice in ladders if choice < len(ladder)}
 
     def _settled(self, choices: Choices) -> Choices:
-        """A layer with float weights reads floats. At a shared site, all the others then do too."""
+        """A layer with float weights reads floats. A site that it reads can then not be shared."""
         grids, count = self._chosen_grids(choices), len(self._weights)
         sites = []
         for site, choice in zip(self._sites, choices[count:], strict=True):
             are_narrow = [self._weight_of[layer] in grids for layer in site.readers]
-            sites.append(choice if (all(are_narrow) if site.is_shared else any(are_narrow)) else 1)
-        return (*choices[:count], *(sites if grids else [1] * len(sites)))
+            if not grids or (site.readers and not any(are_narrow)):
+                sites.append(len(site.forms))
+            else:
+                sites.append(max(choice, 1) if site.is_shared and not all(are_narrow) else choice)
+        return (*choices[:count], *sites)
 
     def build(self, choices: Choices) -> QuantizedCopy:
         grids = self._chosen_grids(choices)
-        sites = {
-            site: None for site, choice in zip(self._sites, choices[len(self._weights) :], strict=True) if not choice
-        }
-        stored = {
-            weight: self._stored(weight, grid, site if (site := self._smoother(weight)) in sites else None)
-            for weight, grid in grids.items()
-        }
+        chosen = zip(self._sites, choices[len(self._weights) :], strict=True)
+        sites = [site.forms[choice] for site, choice in chosen if choice < len(site.forms)]
+        site_of = {layer: site for site in sites for layer in site.readers}
+        stored = {weight: self._stored(weight, grid, _smoother(weight, site_of)) for weight, grid in grids.items()}
         return QuantizedCopy(self.model, stored, sites, self._activations, self._ranks)
-
-    def _smoother(self, weight: Weight) -> Site | None:
-        """Return the site whose smoothing the weight must undo."""
-        sites = (self._site_of[layer] for layer in weight.layers if layer in self._site_of)
-        return next((site for site in sites if site.scaling and site.scaling.smoothing is not None), None)
 
     def _store(self, weight: Weight, grid: Grid, smoother: Site | None) -> StoredWeight:
         matrix = weight.grouped()
@@ -284,7 +296,7 @@ class _QuantizePlan:
             for layer in weight.layers
             if layer.activation
         )
-        least = self._least_scales(weight)
+        least = self._least_scales(weight, smoother)
         rounded = round_matrix(
             matrix,
             grid,
@@ -309,14 +321,28 @@ class _QuantizePlan:
         rows = np.concatenate(found)
         return Moments(rows.reshape(len(rows), groups, -1).transpose(1, 0, 2))
 
-    def _least_scales(self, weight: Weight) -> Floats | None:
+    def _least_scales(self, weight: Weight, smoother: Site | None) -> Floats | None:
         """A bias is an int32 in units of the input's scale times the weight's, which a dead channel would overflow."""
         needs = [
-            np.abs(bias) / (self._activations.grid(self._site_of[layer])[0] * _LARGEST_BIAS) + np.float32(1e-12)
+            np.abs(bias) / (self._activations.grid(smoother or self._site_of[layer])[0] * _LARGEST_BIAS)
+            + np.float32(1e-12)
             for layer in weight.layers
             if self._step.mode == "static" and layer in self._site_of and (bias := layer.bias(self.model)) is not None
         ]
         return np.max(needs, axis=0) if needs else None
+
+
+def _smoother(weight: Weight, site_of: dict[Layer, Site]) -> Site | None:
+    """Return the site whose smoothing the weight must undo."""
+    sites = (site_of[layer] for layer in weight.layers if layer in site_of)
+    return next((site for site in sites if site.scaling and site.scaling.smoothing is not None), None)
+
+
+def _grid_labels(grids: list[Grid]) -> list[str]:
+    """A grid is named by its width, unless that would not tell it from the first."""
+    return [
+        ("u" if index and grid.bits == grids[0].bits else "") + f"int{grid.bits}" for index, grid in enumerate(grids)
+    ]
 
 
 def _label(weight: Weight) -> str:

@@ -13,8 +13,8 @@ from onnxmill.steps.quantize.layers import Floats
 
 _STRENGTHS = (0.25, 0.5, 0.65, 0.8)
 """Each channel is divided by its peak to this power, and its weights are multiplied by as much (SmoothQuant)."""
-_WORTH_A_NODE = 0.65
-_WORTH_FOLDING = 0.9
+_WORTH_A_NODE = 0.75
+_WORTH_FOLDING = 0.85
 """The share of the noise that smoothing may leave: if it needs a Mul, and if it is free."""
 _CLIPPINGS = np.geomspace(1, 0.25, 20).astype(np.float32)
 _COST_OF_CLIPPING = 4
@@ -66,7 +66,7 @@ def choose_scaling(
     """`by_row` says that each row will get a scale of its own when the model runs."""
     lows, highs = -extremes[0][0], extremes[1][0]
     peaks, second_peaks = np.maximum(*extremes)
-    least_headroom = 1 + 2 / len(rows) ** 0.5
+    possible = _possible_peaks(peaks, second_peaks, len(rows))
     rows = rows[:: -(-rows.size // _MOST_ELEMENTS)]
     if by_row:  # a row is as good as any other, however large it is
         rows = rows / (np.sqrt(np.abs(rows)).mean(1, keepdims=True) ** 2 + 1e-20)  # outliers hardly move this mean
@@ -77,12 +77,9 @@ def choose_scaling(
     reach = reach if readers else np.full_like(energies, 1 / energies.sum())
 
     def headroom(strength: float) -> float:
-        """Return how far a new sample may pass the range: as far as the most extreme one passes that of the rest."""
-        if not second_peaks.any():
-            return _MOST_HEADROOM
-        smoothing = _smoothing(second_peaks, strength)
-        overshoot = float((peaks / smoothing).max() / (second_peaks / smoothing).max())
-        return max(overshoot if strength else min(overshoot, _MOST_HEADROOM), least_headroom)
+        """Return how far a new sample may pass the range that the samples span."""
+        smoothing = _smoothing(peaks, strength)
+        return float((possible / smoothing).max() / max((peaks / smoothing).max(), 1e-30)) or 1.0
 
     def judged(strength: float) -> Scaling:
         smoothing = _smoothing(peaks, strength)
@@ -113,10 +110,25 @@ def choose_scaling(
     return best._replace(low=best.low * room, high=best.high * room, noise=best.noise * room**2)
 
 
+def _possible_peaks(peaks: Floats, second_peaks: Floats, rows: int) -> Floats:
+    """Guess what each channel may reach on other inputs, from how far one sample took a channel past all the others.
+
+    A detector of some rare thing is quiet until that thing comes, and then as loud as any. So any channel may jump by
+    as much as one did, up to the peak of the whole tensor, which is far steadier.
+    """
+    if not peaks.any():
+        return peaks
+    quiet, least = 0.25 * np.median(peaks[peaks > 0]), 1 + 2 / rows**0.5
+    jump = max(float((np.maximum(peaks, quiet) / np.maximum(second_peaks, quiet)).max()), least)
+    overall = max(min(float(peaks.max() / max(second_peaks.max(), quiet)), _MOST_HEADROOM), least)
+    possible: Floats = np.minimum(np.maximum(peaks, quiet) * jump, peaks.max() * overall)
+    return possible
+
+
 def _smoothing(peaks: Floats, strength: float) -> Floats:
     """A channel that was quiet in the samples may not stay so, and is raised only so far."""
     typical = np.median(peaks[peaks > 0]) if peaks.any() else 1
-    return (np.maximum(peaks / typical, 0.25) ** strength).astype(np.float32)
+    return np.asarray(np.maximum(peaks / typical, 0.25) ** strength, np.float32)
 
 
 def _weight_noise(reader: ChannelWeights, smoothing: Floats, energies: np.ndarray, levels: int) -> float:

@@ -31,6 +31,12 @@ class Site:
     maker: Layer | None = None
     """The convolution into whose weights the smoothing can be folded."""
     scaling: Scaling | None = None
+    private: "Site | None" = None
+    """A milder form of a shared site: quantized only for its layers, and so free to be smoothed."""
+
+    @property
+    def forms(self) -> list["Site"]:
+        return [self] if self.private is None else [self, self.private]
 
     @property
     def value(self) -> ir.Value:

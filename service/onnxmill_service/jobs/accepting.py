@@ -25,6 +25,7 @@ from onnxmill_service.pipelines import resolve_pipeline, resource_uris, sample_u
 from onnxmill_service.settings import Settings
 from onnxmill_service.stores.contract import StoredFile
 from onnxmill_service.stores.registry import source_for
+from onnxmill_service.stores.samples import sample_files
 from onnxmill_service.uris import Uri
 
 PROTOBUF_LIMIT_BYTES = 2**31
@@ -139,7 +140,7 @@ def _checked(permissions: Permissions, request: JobRequest, pipeline: Pipeline) 
         for resource in resources.values():
             check_graph_size(source_for(resource).pin(resource))
         for sample in samples:
-            source_for(sample).pin(sample)
+            next(sample_files(sample, permissions.check_read))
     return NewJob(source, destination, request.source_version_id, size)
 
 

@@ -34,8 +34,10 @@ def _write(connection: Connection, claim: ClaimedJob, **values: Any) -> None:
         raise LeaseLost
 
 
-def renew(connection: Connection, claim: ClaimedJob, seconds: float, timeline: Sequence[Span]) -> None:
-    progress = Progress(stage=timeline[-1].stage, step=timeline[-1].step)
+def renew(
+    connection: Connection, claim: ClaimedJob, seconds: float, timeline: Sequence[Span], doing: str | None = None
+) -> None:
+    progress = Progress(stage=timeline[-1].stage, step=timeline[-1].step, message=doing)
     _write(connection, claim, lease_expires_at=Now(seconds), progress=progress, timeline=timeline)
 
 

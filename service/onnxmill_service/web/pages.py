@@ -48,7 +48,15 @@ def jobs_page(request: Request, service: ServiceDep, permissions: PageReader) ->
 def job_page(request: Request, job_id: str, service: ServiceDep, permissions: PageReader) -> Response:
     job = jobs.read_job(service, permissions, job_id)
     operators = charts.operator_bars(job.result.report) if job.result else []
-    return render(request, "job.html", job=job, timeline=charts.timeline_bars(job), operators=operators)
+    sensitivities = charts.sensitivity_charts(job.result.report) if job.result else []
+    return render(
+        request,
+        "job.html",
+        job=job,
+        sensitivities=sensitivities,
+        timeline=charts.timeline_bars(job),
+        operators=operators,
+    )
 
 
 @router.post("/jobs/{job_id}/cancel")

@@ -22,6 +22,7 @@ from onnxmill.runtimes import sessions
 from onnxmill.runtimes.children import fork_children_from_here
 from onnxmill_workers.sandbox.memory import SharedCap
 from onnxmill_workers.sandbox.protocol import (
+    ActivityReply,
     Confinement,
     ErrorReply,
     ProgressReply,
@@ -74,6 +75,7 @@ def _answer(request: SandboxRequest, reply: Callable[[SandboxReply], None]) -> N
                 known_sha256=request.known_sha256,
                 progress=lambda stage, step: reply(ProgressReply(stage, step)),
                 reproduction=Path(REPRODUCTION_NAME),
+                activity=lambda doing: reply(ActivityReply(doing)),
             )
             reply(TransformReply(outcome.report, outcome.files, outcome.further))
     except Error as error:

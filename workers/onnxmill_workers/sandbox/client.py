@@ -20,6 +20,7 @@ from onnxmill_service.errors import Crashed, OutOfMemory, Unavailable
 from onnxmill_workers.lease import Lease
 from onnxmill_workers.sandbox.protocol import (
     REPLIES,
+    ActivityReply,
     Confinement,
     ErrorReply,
     ProgressReply,
@@ -42,6 +43,7 @@ PASSED_VARIABLES = (
     "ORT_DISABLE_TELEMETRY",
 )
 """All that the helper and its children get of the worker's environment."""
+MAX_ACTIVITY_CHARACTERS = 200
 CHECK_SECONDS = 0.1
 MAX_REPLY_BYTES = 64 * 2**20
 
@@ -77,8 +79,11 @@ class SandboxProcess:
         self, request: SandboxRequest, expected: type[Expected], watch: Callable[[], None] = lambda: None
     ) -> Expected:
         self.send(request)
-        while isinstance(reply := self._receive(watch), ProgressReply):
-            self._lease.enter(reply.stage, reply.step)
+        while isinstance(reply := self._receive(watch), ProgressReply | ActivityReply):
+            if isinstance(reply, ProgressReply):
+                self._lease.enter(reply.stage, reply.step)
+            else:
+                self._lease.doing = "".join(filter(str.isprintable, reply.doing[:MAX_ACTIVITY_CHARACTERS]))
         if isinstance(reply, ErrorReply):
             raise self._failure(reply)
         if not isinstance(reply, expected):

@@ -56,6 +56,14 @@ class ProgressReply:
 
 
 @dataclass
+class ActivityReply:
+    """What a long step is doing. These too come before the last reply."""
+
+    doing: str
+    kind: Literal["activity"] = "activity"
+
+
+@dataclass
 class ErrorReply:
     error: dict[str, Any] | None
     """As `Error.to_dict` gives it, or None if memory ran out."""
@@ -64,5 +72,5 @@ class ErrorReply:
 
 
 SandboxRequest = WeightsRequest | TransformRequest
-SandboxReply = WeightsReply | TransformReply | ProgressReply | ErrorReply
+SandboxReply = WeightsReply | TransformReply | ProgressReply | ActivityReply | ErrorReply
 REPLIES: TypeAdapter[SandboxReply] = TypeAdapter(Annotated[SandboxReply, Field(discriminator="kind")])
