@@ -163,5 +163,6 @@ def split(
     given: dict[str, object] = {"--parts": parts is not None, "--at": at, "--max-bytes": max_bytes}
     need_one(given)
     at_most_one(given)
-    step = {"type": "split", "parts": parts, "at": at and [split_commas([cut]) for cut in at], "max_bytes": max_bytes}
+    cuts = [split_commas([cut]) for cut in at] if at else None
+    step = {"type": "split", "parts": parts, "at": cuts, "max_bytes": max_bytes}
     run_pipeline(pipeline_of([step], verify, weights), model, output, as_json)

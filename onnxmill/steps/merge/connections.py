@@ -62,7 +62,8 @@ def _require(name: str, known: Collection[str], lack: str) -> None:
 
 def paired_sizes(earlier: Side, later: Side, connect: Mapping[str, str]) -> list[tuple[Declared, Declared]]:
     """Return the sizes that the connections make equal, the giver's first. Raise if two ends cannot meet."""
-    facts, pairs = analyze(earlier.model), []
+    facts = analyze(earlier.model)
+    pairs: list[tuple[Declared, Declared]] = []
     for taker_name, giver_name in connect.items():
         taker, giver = later.takes[taker_name], earlier.offers[giver_name]
         kind, inferred = facts.type(giver) or giver.type, facts.ir_shape(giver)

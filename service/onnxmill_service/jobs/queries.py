@@ -159,7 +159,8 @@ def open_result_file(database: Database, job: Job, name: str) -> tuple[ModelFile
     """Return the file's record and its bytes, if they are still the ones that the job published."""
     if job.result is None:
         raise Conflict(f"The job has no result: its state is {job.state}.")
-    files = {file.name: file for model in (job.result, *job.result.results) for file in model.files}
+    further = [file for result in job.result.results for file in result.files]
+    files = {file.name: file for file in (*job.result.files, *further)}
     if name not in files:
         raise NotFound(f"The result has no file {name!r}. Its files are: {listing(files)}.")
     uri = Uri.parse(job.result.uri).parent / name
