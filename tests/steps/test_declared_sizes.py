@@ -136,3 +136,9 @@ def test_a_scan_keeps_the_rank_that_only_a_later_opset_infers():
             target = Concat <axis = 0> (o, m)  r = Reshape (row, target) }> (x) }"""
     onnxmill.convert_opset(model := parse(text, opset=20), opset=13)
     assert_same_outputs(parse(text, opset=20), model, {"x": floats(3, 4)})
+
+
+def test_a_new_input_is_not_held_to_sizes_that_only_an_annotation_gives():
+    model = parse("g (float[n,m] x) => (float[?,?] y) <float[2,3] s> { s = Squeeze (x)  y = Neg (s) }")
+    onnxmill.extract(model, inputs=["s"])
+    assert shape_of(model, "s") == [None, None]

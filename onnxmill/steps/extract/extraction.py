@@ -121,7 +121,10 @@ def declaration(value: ir.Value, facts: Analysis, options: Extract) -> Declarati
         value_type = _requested_type(name, options.types[name], facts.dtype(value))
     if name in options.shapes:
         shape = _requested_shape(name, options.shapes[name], shape)
-    return Declaration(value_type, value.shape if shape is None else shape)
+    if shape is None and value.shape is not None:
+        # A runtime holds an input to its sizes, and an annotation that the engine cannot confirm may be stale.
+        shape = ir.Shape([None] * len(value.shape)) if value.producer() else value.shape
+    return Declaration(value_type, shape)
 
 
 def require_whole(value: ir.Value, found: Declaration) -> None:
