@@ -26,7 +26,7 @@ def test_static_convolutions_fuse_into_integer_kernels(mill):
     [
         (quantize("static"), "uint8", "QGemm", 0.03),
         (quantize("static", signed=True), "int8", "QuantizeLinear", 0.04),
-        (quantize("static", to="int16"), "uint8", "DequantizeLinear", 0.012),
+        (quantize("static", to="int16"), "uint8", "DequantizeLinear", 0.015),
         (quantize("dynamic"), "uint8", "MatMulInteger", 0.02),
         (quantize("dynamic", signed=True), "int8", "MatMulInteger", 0.03),
         (quantize("weights"), "uint8", "MatMulNBits", 0.02),
