@@ -1,7 +1,7 @@
 """The `numeric` and `regional` levels: both models run, one after the other, and every change is judged."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -149,6 +149,7 @@ class _Comparison:
         finally:  # also if it does not run, since a region can name the culprit
             checker.check(changes, self._frames(baseline.scope, baseline.trials + aimed), baseline.layout.types)
         checker.observers = lambda changes: ()
+        self._check_that_it_runs(baseline, aimed, checker)
         self._check_declarations(resized)
         check_overridden_defaults(baseline, changes, self._in_regions)
         hunter.probe_regions()
@@ -225,6 +226,20 @@ class _Comparison:
             problem = f"The source runs, but the result does not: {error}."
             culprit, shown_by = self._segment.last_to_edit("nodes by rule"), self._counterexample(baseline, feed)
             raise failure(problem, culprit, summary, shown_by) from None
+
+    def _check_that_it_runs(self, baseline: Baseline, aimed: list[Trial], checker: RegionChecker) -> None:
+        """Regions leave out dead nodes and declared shapes, and either can stop the whole at some sizes."""
+        by_sizes = {tuple(trial.summary.sizes.items()): trial for trial in reversed(aimed)}
+        if self._segment.is_cut or len(by_sizes) < 2:
+            return
+        with closing(self._load_result()) as session:
+            for trial in (trial for trial in by_sizes.values() if trial.edge not in checker.caveats):
+                error = _stoppage(session, trial.feed)
+                if error and not error.out_of_memory and _runs_as_written(self._source, trial.feed):
+                    problem, culprit = f"The source runs, but the result does not: {error}.", self._segment.last()
+                    mismatch = failure(problem, culprit, trial.summary, self._counterexample(baseline, trial.feed))
+                    edge = trial.edge or ("short_input" if "short_input" in checker.caveats else None)
+                    checker.report(mismatch, Frame(trial.summary, {}, {}, {}, edge=edge))
 
     def _counterexample(self, baseline: Baseline, feed: Values) -> Counterexample | None:
         inputs, outputs = {name: self._result.declared[name] for name in feed}, self._result.outputs
@@ -303,6 +318,20 @@ def _check_weights(changes: GraphDiff) -> None:
 def _untested(region: Region, why: str, **details: object) -> NotVerifiable:
     way_out = "To publish the result untested, set verify.level to `structure`."
     return blamed(NotVerifiable(f"{why} So {region.culprit} is untested. {way_out}", details=details), region.culprit)
+
+
+def _stoppage(session: Session, feed: Values) -> RunFailed | None:
+    try:
+        session.run(feed)
+    except RunFailed as error:
+        return error
+    return None
+
+
+def _runs_as_written(model: Snapshot, feed: Values) -> bool:
+    with suppress(RunFailed), closing(Session(model)) as session:
+        return _stoppage(session, feed) is None
+    return False
 
 
 def _loads(model: Snapshot) -> bool:

@@ -218,3 +218,9 @@ def test_every_remainder_of_a_product_of_sizes_is_tried(jobs):
         hit = Equal(r, bad)  m = Neg(p)  y = Where(hit, {}, p) }}"""
     for remainder in range(4):
         jobs.told_apart(model.format(remainder, "p"), model.format(remainder, "m"))
+
+
+def test_a_dead_node_that_stops_the_result_on_an_empty_input_is_a_caveat(jobs):
+    model = "g (float[n] x) => (float[n] y) <int64[1] at = {{0}}, float k = {{-1}}> {{ {} }}"
+    verification = jobs.compare(model.format("y = Neg(x)"), model.format("dead = Gather(x, at)  y = Mul(x, k)"))
+    assert [caveat.kind for caveat in verification.caveats] == ["empty"]

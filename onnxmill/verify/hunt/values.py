@@ -133,6 +133,13 @@ def _huge_floats(tensor: Placeholder) -> Array:
     return tensor.sprinkled([most, -most, most / 3, 2 * most**0.5, -2 * most**0.5])
 
 
+def _one_huge_float(tensor: Placeholder) -> Array:
+    """In another order, a sum or a product overflows on its way to a finite end."""
+    values = tensor.normal()
+    values.flat[tensor.random.integers(values.size)] = 0.9 * float(ml_dtypes.finfo(tensor.plain.dtype).max)
+    return values
+
+
 def _largest_floats(tensor: Placeholder) -> Array:
     return tensor.among(np.array([1, -1, 0.6, -0.6]) * float(ml_dtypes.finfo(tensor.plain.dtype).max))
 
@@ -188,6 +195,7 @@ EDGES = (
         edge="overflow",
     ),
     Pattern("an all-zero mask", masks=lambda tensor: np.zeros_like(tensor.plain, bool), edge="empty"),
+    Pattern("one huge value", _one_huge_float, edge="overflow"),
     Pattern("the largest values", _largest_floats, edge="overflow"),
     Pattern("negative infinity", lambda tensor: tensor.among([-np.inf, -np.inf, 1]), edge="not_finite"),
     Pattern("positive infinity", lambda tensor: tensor.among([np.inf, np.inf, 1]), edge="not_finite"),

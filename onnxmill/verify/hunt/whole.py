@@ -100,11 +100,14 @@ class WholeModelHunt:
             for dim, name, axis in reversed(places)
             if counts[str(dim)] > 1 and (is_small or layout.dims[name].count(dim) > 1)
         ]
-        for seed, (name, axis) in enumerate(reused[: _MOST_REUSED_NAMES if is_small else 2]):
-            feed = search.feed(seed, self.base, search.style)
+        ones = self.planner.fit(self.base | {axis: 1 for axis in self.base if axis not in search.held})
+        bases = [self.base, ones] if is_small and ones else [self.base]
+        chosen = itertools.product(bases, reused[: _MOST_REUSED_NAMES if is_small else 2])
+        for seed, (base, (name, axis)) in enumerate(chosen):
+            feed = search.feed(seed, base, search.style)
             if isinstance(feed[name], np.ndarray):
                 feed[name] = np.concatenate([feed[name], np.flip(feed[name]), feed[name]], axis)
-                sizes = self.base | {f"{name}[{axis}]": feed[name].shape[axis]}
+                sizes = base | {f"{name}[{axis}]": feed[name].shape[axis]}
                 summary = TrialSummary(sizes=sizes, seed=seed, values=PLAIN.name)
                 yield from filter(None, [self._attempt(summary, feed, "axis_name")])
 
