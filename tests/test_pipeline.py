@@ -50,7 +50,7 @@ def test_a_file_as_people_save_it_is_the_clean_one(tmp_path, content):
             "steps: [{type: convert_opset, opst: 3}]",
             "steps[0].convert_opset: unknown key 'opst'. Did you mean 'opset'?",
         ),
-        ("steps: [{type: convert_opset}]", "opset: Field required"),
+        ("steps: [{type: convert_opset}]", "give opset or assume"),
         ("steps: [{type: convert_opset, opset: true}]", "expected a number"),
         ("steps: [{type: convert_opset, opset: {min: 17, max: 13}}]", "above max"),
         ("steps: [{type: convert_opset, opset: 13, opset: 17}]", "duplicate key"),

@@ -85,9 +85,9 @@ class Submission:
         try:
             return self._connection.ask(StepTypes, "GET", "steps").types
         except Error as error:
-            if error.code != "not_found":
+            if error.code not in ("not_found", "unreachable"):
                 raise
-            return []  # a service from before plug-ins
+            return []  # A service from before plug-ins has none, and a mistyped type is told without any service.
 
     def _upload(self, files: Sequence[LocalFile]) -> str:
         return transfers.upload(self._connection, files, self._key, self._progress)

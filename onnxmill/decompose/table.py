@@ -1,6 +1,6 @@
 """The one table of decompositions: the ways to build an operator from others, keyed by domain and operator.
 
-The opset converter reads it for an operator that the target opset lacks, and `target` for one that a profile lacks.
+`target` searches it for an operator that a profile lacks. An opset adapter that rebuilds an operator is in it too.
 """
 
 from collections import defaultdict

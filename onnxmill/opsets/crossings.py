@@ -49,8 +49,8 @@ def workaround(targets: range, op_type: str) -> Callable[[Adapter], Adapter]:
 
 def _register(direction: Direction, version: int, op_types: Sequence[str], adapter: Adapter) -> Adapter:
     for op_type in op_types:
+        if ADAPTERS.setdefault(Crossing(op_type, version, direction), adapter) is not adapter:
+            raise ValueError(f"{op_type} {version} has two adapters that go {direction}")
         if direction == "down" and versions().get(op_type, [])[:1] == [version]:
             decomposes(op_type, version=version)(adapter)
-        elif ADAPTERS.setdefault(Crossing(op_type, version, direction), adapter) is not adapter:
-            raise ValueError(f"{op_type} {version} has two adapters that go {direction}")
     return adapter

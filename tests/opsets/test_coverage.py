@@ -1,5 +1,8 @@
 """The adapters and the reviewed steps against the schemas of the installed onnx."""
 
+import subprocess
+import sys
+
 from onnxmill.graph.schemas import schema_at, versions
 from onnxmill.opsets.adapters import all_adapters
 from onnxmill.opsets.conversion import LOWEST_TARGET
@@ -37,3 +40,12 @@ def test_a_harmless_step_keeps_its_attributes_defaults_and_inputs():
 
 def test_the_support_table_is_current():
     assert PAGE.read_text() == current_page(), "run `python -m tests.opsets.support_table`"
+
+
+def test_the_adapters_do_not_depend_on_what_else_was_imported():
+    """A worker imports every module before its first job, and a script only those that it needs."""
+    listing = "from onnxmill.opsets.adapters import all_adapters as found; "
+    listing += "print(sorted((*crossing, adapter.__name__) for crossing, adapter in found().items()))"
+    first = "from onnxmill.decompose import operators; operators._load(); "
+    alone, after = (subprocess.check_output([sys.executable, "-c", start + listing]) for start in ("", first))
+    assert alone == after

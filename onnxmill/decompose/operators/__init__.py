@@ -10,7 +10,10 @@ from onnxmill.graph.schemas import Operator
 
 def ways_to_build(operator: Operator) -> list[Decomposition]:
     _load()
-    return list(DECOMPOSITIONS.get(operator, ()))
+    # The first of equally cheap ways wins, so their order must not depend on what a process happened to import first.
+    return sorted(
+        DECOMPOSITIONS.get(operator, ()), key=lambda way: (__name__ in way.build.__module__, way.build.__module__)
+    )
 
 
 @functools.cache

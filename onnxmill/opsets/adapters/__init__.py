@@ -5,7 +5,6 @@ import importlib
 import pkgutil
 
 from onnxmill.decompose.building import Adapter
-from onnxmill.decompose.table import DECOMPOSITIONS
 from onnxmill.opsets.crossings import ADAPTERS, Crossing
 
 
@@ -13,10 +12,4 @@ from onnxmill.opsets.crossings import ADAPTERS, Crossing
 def all_adapters() -> dict[Crossing, Adapter]:
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")
-    rebuilders = {
-        Crossing(operator.name, way.version, "down"): way.build
-        for operator, ways in DECOMPOSITIONS.items()
-        for way in ways
-        if way.version is not None
-    }
-    return ADAPTERS | rebuilders
+    return ADAPTERS
