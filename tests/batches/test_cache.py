@@ -129,7 +129,7 @@ def test_a_verification_that_fell_short_for_lack_of_memory_is_not_reused(local):
 
 
 def test_other_tool_versions_give_another_key(monkeypatch):
-    work = ("sha256:0", Pipeline.parse(TO_17), [], "model.onnx")
+    work = ("sha256:0", Pipeline.parse(TO_17), [], "model.onnx", {})
     key = cache_key(*work)
     monkeypatch.setitem(own_versions(), "onnxruntime", "0.1")
     assert cache_key(*work) != key

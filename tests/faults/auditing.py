@@ -102,7 +102,7 @@ def _gives_its_outputs(mill, uri, versions, read_beside=None):
 
 def leftover_files(mill, orders):
     # Each running worker keeps one folder, with nothing in it but the file that it locks.
-    left = [path for path in mill.scratch.glob("*/*") if path.name != ".onnxmill-owner"]
+    left = mill.scratch_in_use()
     left += list(mill.scratch.iterdir())[len(mill.workers) :]
     left += mill.folder.rglob(f"*{PARTIAL_SUFFIX}")
     yield from (f"{path} is left." for path in left)

@@ -60,7 +60,7 @@ def cancel(mill, job):
 
 def assert_goes_on(mill):
     assert mill.run(mill.put(relu()), INFER, cache=False)["state"] == "succeeded"
-    eventually(lambda: not list(mill.scratch.glob("*/*")))
+    eventually(lambda: not mill.scratch_in_use())
 
 
 def test_the_child_is_confined_and_cancel_kills_it(mill):
@@ -125,7 +125,7 @@ def test_a_worker_whose_jobs_all_ended_while_redis_was_down_takes_more(mill, own
     own_servers[1].stop(signal.SIGKILL)
     for job in jobs:
         cancel(mill, job)
-    eventually(lambda: not list(mill.scratch.glob("*/*")))
+    eventually(lambda: not mill.scratch_in_use())
     time.sleep(1)  # for Celery to acknowledge the two messages
     own_servers[1].start()
     assert mill.wait(mill.submit(mill.put(relu())), seconds=30)["state"] == "succeeded"

@@ -94,6 +94,10 @@ class Deployment:
     def logs(self):
         return "".join(process.log for process in (self.api, *self.workers))
 
+    def scratch_in_use(self):
+        """Return what is in the workers' scratch folders, but for the lock that each holds all its life."""
+        return [path for path in self.scratch.glob("*/*") if path.name != ".onnxmill-owner"]
+
     # The API
 
     def client(self, key):

@@ -103,6 +103,7 @@ class Mlflow(Server):
         webhooks = {
             "MLFLOW_WEBHOOK_ALLOWED_SCHEMES": "http",
             "MLFLOW_WEBHOOK_ALLOW_PRIVATE_IPS": "true",
+            "MLFLOW_WEBHOOK_CACHE_TTL": "0",  # or a new webhook gets no event for a minute
             "MLFLOW_WEBHOOK_SECRET_ENCRYPTION_KEY": base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
         }
         arguments = ["--backend-store-uri", "sqlite:///mlflow.db", "--host", HOST, "--port", self.port, "--workers", 1]
